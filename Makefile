@@ -58,6 +58,31 @@ format: $(VENV)/lint-ready
 	$(VENV)/bin/clang-format -i $(CXX_FILES)
 	$(VENV)/bin/ruff format
 
+# ARGS goes to `python -m benchmarks`: make bench ARGS='--jobs row_map --rounds 5'
+.PHONY: bench bench-quick bench-tune bench-setup
+PEERS := build/bench/peers
+
+bench: bench-setup
+	$(VENV)/bin/python -m benchmarks run --checks $(ARGS)
+
+bench-quick: bench-setup
+	$(VENV)/bin/python -m benchmarks run --scale 0.02 --rounds 1 --out build/bench/quick \
+		--engines headrace ray daft dataloader spdl polars floor $(ARGS)
+
+bench-tune: bench-setup
+	$(VENV)/bin/python -m benchmarks tune $(ARGS)
+
+bench-setup: build $(PEERS)/ready
+	$(VENV)/bin/pip install --quiet --group bench
+
+# A peer that cannot be installed is listed as such in the report, and tried again the next time.
+$(PEERS)/ready: pyproject.toml
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/python -m pip install --quiet 'pip>=25.1'
+	whole=true; for peer in base ray daft polars spdl torch; do \
+		$(PEERS)/bin/python -m pip install --quiet --group peer-$$peer || whole=false; \
+	done; if $$whole; then touch $@; fi
+
 sanitize: sanitize-asan sanitize-tsan
 sanitize-asan: SANITIZERS := address,undefined
 sanitize-tsan: SANITIZERS := thread

@@ -1,0 +1,1 @@
+"""Runs the jobs, measures them and reports. It imports no engine."""
