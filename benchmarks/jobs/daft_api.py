@@ -205,6 +205,7 @@ JOBS = program.by_name(
 )
 
 if __name__ == "__main__":
+    daft.set_runner_native()  # or it would import Ray, to look for a cluster
     program.main(
         __doc__, JOBS, {job: ["pandas"] for job in JOBS} | {"jpeg_loader": ["pandas", "torch"]}
     )

@@ -102,7 +102,8 @@ def as_numpy(batch: Any) -> dict[str, Array]:
 
 
 def first_step(ids: Array) -> Array:
-    return ids * 2 + 1
+    odd: Array = ids * 2 + 1
+    return odd
 
 
 def tally_first(ids: Array) -> Tally:
