@@ -22,9 +22,6 @@ namespace headrace {
 namespace {
 
 constexpr int64_t kSmallestBlockBytes = 1024;
-/// The first batch waits for all the files of the first task. Each later task may have this many
-/// more.
-constexpr int64_t kFirstTaskFiles = 16;
 
 using Files = std::shared_ptr<const ParquetFiles>;
 

@@ -16,7 +16,7 @@ namespace {
 /// Short tasks keep small, and in the cache, what waits for its turn in the order.
 constexpr int64_t kMostBlocksPerTask = 2;
 
-struct Rows {
+struct Run {
   int64_t first = 0;
   int64_t count = 0;
   static auto fields(auto& s) { return std::tie(s.first, s.count); }
@@ -31,7 +31,7 @@ class RangeFeed final : public TaskFeed {
     if (position_ == rows_) return std::nullopt;
     if (position_ == part_end_) part_end_ = part_start(rows_, parts_, ++part_);
     const int64_t count = std::min(task_rows_, part_end_ - position_);
-    const Rows task{std::exchange(position_, position_ + count), count};
+    const Run task{std::exchange(position_, position_ + count), count};
     return SourceTask{wire::encode(task), count};
   }
 
@@ -77,7 +77,7 @@ class RangeSource final : public Source {
   }
 
   void read(const std::string& descriptor, const Room& /*room*/, const Emit& emit) const override {
-    const auto task = wire::decode<Rows>(descriptor);
+    const auto task = wire::decode<Run>(descriptor);
     for (int64_t done = 0; done < task.count; done += block_rows_) {
       emit({make_block(task.first + done, std::min(block_rows_, task.count - done))});
     }

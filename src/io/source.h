@@ -18,6 +18,9 @@ namespace headrace {
 inline constexpr int64_t kDefaultBlockBytes = 4 << 20;
 /// A small input is still cut into about this many, so that a slow function runs on every core.
 inline constexpr int64_t kFewestBlocks = 32;
+/// The first batch waits for all the files of the first task, so it has at most this many. Each
+/// later task may have this many more.
+inline constexpr int64_t kFirstTaskFiles = 16;
 
 /// The integers below `rows`: as column "id", or each filling a tensor in column "data".
 struct RangeInput {
@@ -37,9 +40,24 @@ struct ParquetInput {
   static auto fields(auto& s) { return std::tie(s.listing, s.columns, s.dropped); }
 };
 
+/// A row for each file: its contents in column "bytes" and, on request, its name in "path".
+struct WholeFilesInput {
+  Listing listing;
+  bool with_paths = false;
+  /// That of every file. If not set, each file's extension decides.
+  std::optional<std::string> codec;
+  /// Where rows are decoded at once, tasks are sized for what they become: `expansion` times their
+  /// bytes, and at least `row_bytes`.
+  int64_t expansion = 1;
+  int64_t row_bytes = 0;
+  static auto fields(auto& s) {
+    return std::tie(s.listing, s.with_paths, s.codec, s.expansion, s.row_bytes);
+  }
+};
+
 /// A source as plain data, which can cross processes.
 struct SourceSpec {
-  std::variant<RangeInput, ParquetInput> input;
+  std::variant<RangeInput, ParquetInput, WholeFilesInput> input;
   /// If not 0, the rows are cut into this many equal parts, and no block spans two of them.
   int64_t parts = 0;
   FileSystemSpec file_system;

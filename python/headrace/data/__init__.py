@@ -4,6 +4,7 @@ from headrace._missing import missing as _missing
 from headrace.data._compute import ActorPoolStrategy, TaskPoolStrategy
 from headrace.data._from_memory import from_arrow, from_blocks, from_items, from_numpy, from_pandas
 from headrace.data._read import range, range_tensor, read_parquet
+from headrace.data._read_files import read_binary_files, read_images
 from headrace.data._schema import Schema
 from headrace.data.context import DataContext, ExecutionOptions, ExecutionResources
 from headrace.data.dataset import Dataset, MaterializedDataset
@@ -28,6 +29,8 @@ __all__ = [
     "from_pandas",
     "range",
     "range_tensor",
+    "read_binary_files",
+    "read_images",
     "read_parquet",
 ]
 

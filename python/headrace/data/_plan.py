@@ -52,6 +52,33 @@ class Parquet:
 
 
 @dataclasses.dataclass(frozen=True)
+class WholeFiles:
+    name: str
+    storage: Storage
+    listing: core.Listing
+    with_paths: bool
+    codec: str | None
+    parts: int
+    workers: Workers
+    expansion: int = 1
+    row_bytes: int = 0
+    """A decoded row is thought to take `expansion` times its file's bytes, and at least these."""
+
+    def to_core(self, cores: int) -> core.Origin:
+        return core.Origin.whole_files(
+            self.name,
+            self.storage.spec(),
+            self.listing,
+            self.with_paths,
+            self.codec,
+            self.expansion,
+            self.row_bytes,
+            self.parts,
+            self.workers.counts(cores)[1],
+        )
+
+
+@dataclasses.dataclass(frozen=True)
 class Stored:
     name: str
     store: Handle
@@ -104,6 +131,8 @@ class Apply:
     batch_rows: int
     keeps_rows: bool
     workers: Workers
+    preload: tuple[str, ...] = ()
+    """Modules that its workers are known to need."""
 
     @property
     def name(self) -> str:
@@ -128,7 +157,7 @@ Step = Columns | Limit | Apply
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    origin: Range | Parquet | Stored
+    origin: Range | Parquet | WholeFiles | Stored
     steps: tuple[Step, ...] = ()
     context: DataContext = dataclasses.field(
         default_factory=lambda: DataContext.get_current().copy()
@@ -152,7 +181,7 @@ class Plan:
         origin = self.origin
         address = origin.store.address if isinstance(origin, Stored) else _job.current().address
         session = _job.session_at(address)
-        needs: list[object] = [origin.storage] if isinstance(origin, Parquet) else []
+        needs: list[object] = [origin.storage] if isinstance(origin, Parquet | WholeFiles) else []
         shipment = _Shipment(needs)
         fitted = self._within(session.gpus)
         plan = fitted._to_core(session.cores, fitted._gpus_to_grow_into(session.gpus), shipment)
@@ -209,6 +238,7 @@ class _Shipment:
             error.add_note(f"{step.name} runs in worker processes, so it must be picklable.")
             raise
         self.needs += held
+        self.preload.update(step.preload)
         if step.udf.batch_format == "pandas":
             self.preload.add(_PANDAS_FORMAT)
         if step.udf.is_async:

@@ -7,11 +7,11 @@ from typing import Any
 from headrace import _storage
 from headrace._native import core
 from headrace.data import _checks
-from headrace.data._compute import workers_for
+from headrace.data._compute import Workers, workers_for
 from headrace.data._plan import Parquet, Plan, Range
 from headrace.data.dataset import Dataset
 
-_Path = str | os.PathLike[str]
+Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 _HIVE: Any = object()
 _PARQUET_TUNING = ("batch_size", "buffer_size", "memory_map", "pre_buffer", "use_threads")
 _PARQUET_NOT_IMPLEMENTED = (
@@ -34,6 +34,27 @@ def parts_of(parallelism: int, override_num_blocks: int | None) -> int:
     if override_num_blocks is None and parallelism != -1:
         return _checks.optional_count("parallelism", parallelism)
     return _checks.optional_count("override_num_blocks", override_num_blocks)
+
+
+def readers_for(
+    function: str, concurrency: int | None, given: dict[str, Any] | None, named: dict[str, Any]
+) -> Workers:
+    """Takes a reader's `ray_remote_args`, and those of them that it was passed by name."""
+    workers = workers_for(function, False, None, concurrency, {**(given or {}), **named})
+    _checks.refuse(function, num_gpus=workers.gpus or None)
+    return workers
+
+
+def list_files(
+    paths: Paths, filesystem: Any, file_extensions: Sequence[str] | None
+) -> tuple[_storage.Storage, list[str], core.Listing]:
+    """Returns the storage, the paths as it knows them, and their files."""
+    storage, roots = _storage.locate_all(
+        [paths] if isinstance(paths, str | os.PathLike) else paths, filesystem
+    )
+    extensions = [file_extensions] if isinstance(file_extensions, str) else file_extensions or []
+    bare = [name.lstrip(".") for name in extensions]
+    return storage, roots, core.list_files(storage.spec(), roots, bare)
 
 
 def range(
@@ -79,7 +100,7 @@ def _range(
 
 
 def read_parquet(
-    paths: _Path | Sequence[_Path],
+    paths: Paths,
     *,
     filesystem: Any = None,
     columns: list[str] | None = None,
@@ -119,15 +140,8 @@ def read_parquet(
         **{name: options.pop(name, None) for name in _PARQUET_NOT_IMPLEMENTED},
     )
     remote_args = {k: v for k, v in options.items() if k not in _PARQUET_TUNING}
-    workers = workers_for(
-        "read_parquet", False, None, concurrency, {**(ray_remote_args or {}), **remote_args}
-    )
-    _checks.refuse("read_parquet", num_gpus=workers.gpus or None)
-    storage, roots = _storage.locate_all(
-        [paths] if isinstance(paths, str | os.PathLike) else paths, filesystem
-    )
-    extensions = [file_extensions] if isinstance(file_extensions, str) else file_extensions or []
-    listing = core.list_files(storage.spec(), roots, [name.lstrip(".") for name in extensions])
+    workers = readers_for("read_parquet", concurrency, ray_remote_args, remote_args)
+    storage, roots, listing = list_files(paths, filesystem, file_extensions)
     if partitioning is _HIVE:
         _refuse_hive_folders(roots, listing.paths)
     names = None if columns is None else _checks.column_names("columns", columns)
