@@ -102,8 +102,9 @@ void bind_batch(nb::module_& module) {
           [](const Block& block, bool writable) {
             nb::list views;
             for (int i = 0; i < block.table->num_columns(); ++i) {
-              views.append(
-                  view_as_ndarray(*block.table->field(i), *block.table->column(i), writable));
+              auto viewer = ColumnViewer::of(*block.table->field(i), *block.table->column(i));
+              views.append(viewer ? viewer->view(0, block.table->num_rows(), writable)
+                                  : nb::none());
             }
             return views;
           },

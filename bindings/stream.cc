@@ -70,14 +70,18 @@ void bind_stream(nb::module_& module) {
       .def(
           "__init__",
           [](Stream* self, Session& session, uint64_t split, int32_t rank, int64_t batch_rows,
-             int64_t prefetch, bool drop_last, bool join_strings) {
-            new (self) Stream(session.shared_from_this(), split, rank,
-                              {.batch_rows = batch_rows,
-                               .prefetch = prefetch,
-                               .drop_last = drop_last,
-                               .strings = join_strings ? Strings::kJoin : Strings::kLeaveInPieces,
-                               .on_wait = run_signal_handlers,
-                               .on_notice = warn});
+             int64_t prefetch, bool drop_last, bool join_strings, int64_t shuffle_rows,
+             uint64_t seed) {
+            new (self) Stream(
+                session.shared_from_this(), split, rank,
+                {.batch_rows = batch_rows,
+                 .prefetch = prefetch,
+                 .drop_last = drop_last,
+                 .strings = join_strings ? Strings::kJoin : Strings::kLeaveInPieces,
+                 .shuffle = shuffle_rows > 0 ? std::optional(LocalShuffle{shuffle_rows, seed})
+                                             : std::nullopt,
+                 .on_wait = run_signal_handlers,
+                 .on_notice = warn});
           },
           WithoutGil())
       .def(

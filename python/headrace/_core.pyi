@@ -89,7 +89,7 @@ class Memory:
     in_use: int
     peak: int
     cached: int
-    """The part of `in_use` that materialised datasets hold."""
+    """The part of `in_use` in materialised datasets and consumers' buffers."""
     arena_in_use: int
     """Also counts batches that users hold, and their own tables."""
     arena_resident: int
@@ -171,6 +171,18 @@ class Origin:
         workers: int,
     ) -> Origin: ...
     @staticmethod
+    def whole_files(
+        name: str,
+        file_system: FileSystemSpec,
+        listing: Listing,
+        with_paths: bool,
+        codec: str | None,
+        expansion: int,
+        row_bytes: int,
+        parts: int,
+        workers: int,
+    ) -> Origin: ...
+    @staticmethod
     def stored(
         name: str, store: int, blocks: int, rows: int, size: int, schema: bytes | None
     ) -> Origin: ...
@@ -240,6 +252,8 @@ class Stream:
         prefetch: int,
         drop_last: bool,
         join_strings: bool,
+        shuffle_rows: int,
+        seed: int,
     ) -> None: ...
     def next(self) -> Batch | None: ...
     def drain_into(self, store: StoreWriter) -> None: ...
@@ -249,6 +263,15 @@ class Stream:
     def stats(self) -> PassStats: ...
     @property
     def waited_seconds(self) -> float: ...
+
+class NumpyBatches:
+    """Takes a stream's batches as dicts of ndarrays.
+
+    It converts numbers and strings itself, and passes each batch's other columns to `convert`.
+    """
+
+    def __init__(self, stream: Stream, convert: Callable[[Batch], dict[str, Any]]) -> None: ...
+    def next(self) -> dict[str, Any] | None: ...
 
 class FeatureColumn:
     name: str

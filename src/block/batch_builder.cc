@@ -26,43 +26,51 @@ bool stays_in_pieces(const arrow::DataType& type, Strings strings) {
 
 }  // namespace
 
-void BatchBuilder::append(Table table) {
-  if (schema_) {
-    const Schema wider = widen(schema_, table->schema(), "one block", "the next");
-    if (wider != schema_) append(conform(finish(), wider));
-    table = conform(table, wider);
-  } else {
-    schema_ = table->schema();
+void BatchBuilder::append(Rows rows) {
+  if (!schema_) {
+    schema_ = rows.table->schema();
     columns_.resize(schema_->num_fields());
+  } else if (schema_ != rows.table->schema()) {
+    const Schema wider = widen(schema_, rows.table->schema(), "one block", "the next");
+    if (wider != schema_) append(conform(finish(), wider));
+    if (!rows.table->schema()->Equals(*wider)) rows = Rows::all_of(conform(rows.slice(), wider));
   }
-  for (int i = 0; i < table->num_columns(); ++i) {
-    for (const Array& chunk : table->column(i)->chunks()) append(columns_[i], chunk);
+  for (size_t i = 0; const auto& column : rows.table->columns()) {
+    for (int64_t start = 0; const Array& chunk : column->chunks()) {
+      const int64_t first = std::max<int64_t>(rows.first - start, 0);
+      const int64_t end = std::min(rows.first + rows.count - start, chunk->length());
+      if (first < end) append(columns_[i], chunk, first, end - first);
+      start += chunk->length();
+    }
+    ++i;
   }
-  rows_ += table->num_rows();
+  rows_ += rows.count;
 }
 
-void BatchBuilder::append(Column& column, const Array& chunk) const {
-  if (chunk->length() == 0) return;
+void BatchBuilder::append(Column& column, const Array& chunk, int64_t first, int64_t rows) {
   const std::optional<DenseBytes> dense =
       column.rest.empty() ? dense_bytes(*chunk->data()) : std::nullopt;
   if (!dense || dense->bytes.empty()) {
-    column.rest.push_back(chunk);
+    column.rest.push_back(rows == chunk->length() ? chunk : chunk->Slice(first, rows));
     return;
   }
-  const auto size = static_cast<int64_t>(dense->bytes.size());
-  const int64_t width = size / chunk->length();
+  const int64_t width = std::ssize(dense->bytes) / chunk->length();
+  const int64_t size = rows * width;
   if (!column.dense) {
-    const int64_t rows = std::min({most_rows_, kMostChunksAtFirst * chunk->length(),
+    const int64_t room = std::min({most_rows_, kMostChunksAtFirst * chunk->length(),
                                    kMostBytesAtFirst / std::ssize(columns_) / width});
-    column.dense = unwrap(arrow::AllocateResizableBuffer(rows * width, recycling_pool()));
+    column.dense = unwrap(arrow::AllocateResizableBuffer(room * width, recycling_pool()));
   }
   const int64_t filled = column.dense_rows * width;
-  column.dense_rows += chunk->length();
+  column.dense_rows += rows;
   if (filled + size > column.dense->size()) {
-    const int64_t rows = std::max(column.dense_rows, std::min(most_rows_, 2 * column.dense_rows));
-    check(column.dense->Resize(rows * width));
+    const int64_t room = std::max(column.dense_rows, std::min(most_rows_, 2 * column.dense_rows));
+    check(column.dense->Resize(room * width));
   }
-  copy_into_buffer(column.dense->mutable_data() + filled, dense->bytes, column.dense->size());
+  bytes_ += size;
+  peak_bytes_ = std::max(peak_bytes_, bytes_);
+  copy_into_buffer(column.dense->mutable_data() + filled, dense->bytes.subspan(first * width, size),
+                   column.dense->size());
 }
 
 std::shared_ptr<arrow::ChunkedArray> BatchBuilder::finish(Column column,
@@ -88,16 +96,19 @@ Table BatchBuilder::finish() {
     columns.push_back(finish(std::move(columns_[i]), schema_->field(i)->type()));
   }
   columns_.clear();
+  bytes_ = 0;
   return arrow::Table::Make(std::exchange(schema_, nullptr), std::move(columns),
                             std::exchange(rows_, 0));
 }
 
+bool is_joined(const arrow::Table& table, Strings strings) {
+  return std::ranges::all_of(table.columns(), [&](const auto& column) {
+    return column->num_chunks() <= 1 || stays_in_pieces(*column->type(), strings);
+  });
+}
+
 Table join_chunks(const Table& table, Strings strings) {
-  if (std::ranges::all_of(table->columns(), [&](const auto& column) {
-        return column->num_chunks() <= 1 || stays_in_pieces(*column->type(), strings);
-      })) {
-    return table;
-  }
+  if (is_joined(*table, strings)) return table;
   BatchBuilder builder(table->num_rows(), strings);
   builder.append(table);
   return builder.finish();

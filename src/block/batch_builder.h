@@ -25,8 +25,11 @@ class BatchBuilder {
   BatchBuilder(int64_t most_rows, Strings strings) : most_rows_(most_rows), strings_(strings) {}
 
   /// Throws Error if the table's schema conflicts with that of the rows so far.
-  void append(Table table);
+  void append(Rows rows);
+  void append(Table table) { append(Rows::all_of(std::move(table))); }
   [[nodiscard]] int64_t rows() const { return rows_; }
+  /// The most that it has copied for one batch. The pool keeps those pages for the next.
+  [[nodiscard]] int64_t peak_bytes() const { return peak_bytes_; }
   /// Returns the batch and starts another. At least one table must have been appended.
   Table finish();
 
@@ -37,7 +40,7 @@ class BatchBuilder {
     std::vector<Array> rest;
   };
 
-  void append(Column& column, const Array& chunk) const;
+  void append(Column& column, const Array& chunk, int64_t first, int64_t rows);
   [[nodiscard]] std::shared_ptr<arrow::ChunkedArray> finish(Column column,
                                                             const DataType& type) const;
 
@@ -46,9 +49,13 @@ class BatchBuilder {
   Schema schema_;
   std::vector<Column> columns_;
   int64_t rows_ = 0;
+  int64_t bytes_ = 0;
+  int64_t peak_bytes_ = 0;
 };
 
-/// Returns `table` itself if its columns are already as a BatchBuilder would leave them.
+/// Whether the columns are already as a BatchBuilder would leave them.
+bool is_joined(const arrow::Table& table, Strings strings);
+/// Returns `table` itself if they are.
 Table join_chunks(const Table& table, Strings strings);
 
 }  // namespace headrace

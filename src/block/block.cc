@@ -1,5 +1,6 @@
 #include "block/block.h"
 
+#include <arrow/table.h>
 #include <arrow/util/byte_size.h>
 
 #include <string>
@@ -7,6 +8,15 @@
 #include "headrace/error.h"
 
 namespace headrace {
+
+Rows Rows::all_of(Table table) {
+  const int64_t count = table ? table->num_rows() : 0;
+  return {std::move(table), 0, count};
+}
+
+Table Rows::slice() const {
+  return !table || count == table->num_rows() ? table : table->Slice(first, count);
+}
 
 void check(const arrow::Status& status, std::string_view context) {
   if (status.ok()) return;

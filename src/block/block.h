@@ -21,6 +21,16 @@ struct Block {
   bool writable = true;
 };
 
+/// Some of a table's rows. Unlike a slice, it costs nothing for each column.
+struct Rows {
+  Table table;  ///< Null for no rows at all.
+  int64_t first = 0;
+  int64_t count = 0;
+
+  static Rows all_of(Table table);
+  [[nodiscard]] Table slice() const;
+};
+
 /// Takes the blocks that a source or an operator makes. It may wait, and throws to stop the maker.
 using Emit = std::function<void(Block)>;
 

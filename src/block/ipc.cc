@@ -3,8 +3,10 @@
 #include <arrow/buffer.h>
 #include <arrow/io/memory.h>
 #include <arrow/ipc/dictionary.h>
+#include <arrow/ipc/message.h>
 #include <arrow/ipc/reader.h>
 #include <arrow/ipc/writer.h>
+#include <arrow/record_batch.h>
 #include <arrow/table.h>
 
 #include "memory/copy.h"
@@ -56,26 +58,88 @@ class GatherStream final : public arrow::io::OutputStream {
   int64_t position_ = 0;
 };
 
-Table decode(const std::shared_ptr<arrow::Buffer>& bytes) {
-  arrow::ipc::IpcReadOptions options;
-  options.memory_pool = recycling_pool();
-  options.use_threads = false;
-  arrow::io::BufferReader input(bytes);
-  return unwrap(unwrap(arrow::ipc::RecordBatchStreamReader::Open(&input, options))->ToTable());
-}
-
-}  // namespace
-
-EncodedBlock::EncodedBlock(const arrow::Table& table) {
+arrow::ipc::IpcWriteOptions write_options() {
   arrow::ipc::IpcWriteOptions options;
   options.allow_64bit = true;
   options.alignment = 64;
   options.memory_pool = recycling_pool();
   options.use_threads = false;
+  return options;
+}
+
+void write(const arrow::ipc::IpcPayload& payload, arrow::io::OutputStream& stream) {
+  int32_t metadata_bytes = 0;
+  check(arrow::ipc::WriteIpcPayload(payload, write_options(), &stream, &metadata_bytes));
+}
+
+/// The schema that this thread last wrote or read, and its message. A stream's blocks nearly always
+/// share one, and in a wide table it costs more than the rows' own metadata.
+struct KnownSchema {
+  Schema schema;
+  std::shared_ptr<arrow::Buffer> message;
+  bool has_dictionaries = false;  // which only Arrow's whole reader and writer follow
+
+  static KnownSchema of(Schema schema) {
+    const arrow::ipc::DictionaryFieldMapper dictionaries(*schema);
+    arrow::ipc::IpcPayload payload;
+    check(arrow::ipc::GetSchemaPayload(*schema, write_options(), dictionaries, &payload));
+    const auto message = unwrap(arrow::io::BufferOutputStream::Create(0, recycling_pool()));
+    write(payload, *message);
+    return {std::move(schema), unwrap(message->Finish()), dictionaries.num_fields() > 0};
+  }
+
+  [[nodiscard]] bool opens(const arrow::Buffer& stream) const {
+    return message && !has_dictionaries && stream.Equals(*message, message->size());
+  }
+};
+
+Table decode(const std::shared_ptr<arrow::Buffer>& bytes) {
+  thread_local KnownSchema known;
+  arrow::ipc::IpcReadOptions options;
+  options.memory_pool = recycling_pool();
+  options.use_threads = false;
+  arrow::io::BufferReader input(bytes);
+  if (!known.opens(*bytes)) {
+    const Table table =
+        unwrap(unwrap(arrow::ipc::RecordBatchStreamReader::Open(&input, options))->ToTable());
+    known = KnownSchema::of(table->schema());
+    return table;
+  }
+  check(input.Seek(known.message->size()));
+  const arrow::ipc::DictionaryMemo none;
+  arrow::RecordBatchVector batches;
+  while (const auto message = unwrap(arrow::ipc::ReadMessage(&input, recycling_pool()))) {
+    batches.push_back(unwrap(arrow::ipc::ReadRecordBatch(*message, known.schema, &none, options)));
+  }
+  return unwrap(arrow::Table::FromRecordBatches(known.schema, batches));
+}
+
+void encode(const arrow::Table& table, GatherStream& stream) {
+  thread_local KnownSchema known;
+  if (known.schema != table.schema() &&
+      !(known.schema && known.schema->Equals(*table.schema(), /*check_metadata=*/true))) {
+    known = KnownSchema::of(table.schema());
+  }
+  const arrow::ipc::IpcWriteOptions options = write_options();
+  if (known.has_dictionaries) {
+    const auto writer = unwrap(arrow::ipc::MakeStreamWriter(&stream, table.schema(), options));
+    check(writer->WriteTable(table));
+    check(writer->Close());
+    return;
+  }
+  check(stream.Write(known.message));
+  for (const auto& batch : unwrap(arrow::TableBatchReader(table).ToRecordBatches())) {
+    arrow::ipc::IpcPayload payload;
+    check(arrow::ipc::GetRecordBatchPayload(*batch, options, &payload));
+    write(payload, stream);
+  }
+}
+
+}  // namespace
+
+EncodedBlock::EncodedBlock(const arrow::Table& table) {
   GatherStream stream;
-  const auto writer = unwrap(arrow::ipc::MakeStreamWriter(&stream, table.schema(), options));
-  check(writer->WriteTable(table));
-  check(writer->Close());
+  encode(table, stream);
   size_ = unwrap(stream.Tell());
   parts_ = stream.finish();
 }

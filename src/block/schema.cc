@@ -212,7 +212,7 @@ Table mark_guesses(const Table& table) {
 }
 
 Table conform(const Table& table, const Schema& schema) {
-  if (table->schema()->Equals(*schema)) return table;
+  if (table->schema() == schema || table->schema()->Equals(*schema)) return table;
   arrow::ChunkedArrayVector columns;
   for (const Field& field : schema->fields()) {
     arrow::ArrayVector chunks;

@@ -16,6 +16,25 @@ namespace headrace {
 Schema widen(const Schema& earlier, const Schema& later, std::string_view earlier_place,
              std::string_view later_place);
 
+/// Follows the schema that holds every block of a stream so far.
+class WidestSchema {
+ public:
+  /// `origin` names the blocks' maker in errors.
+  explicit WidestSchema(const std::string& origin) : place_("one block from " + origin) {}
+
+  /// Returns whether the schema has changed. Throws Error at a conflict.
+  bool add(const Schema& schema) {
+    const Schema wider = widest_ ? widen(widest_, schema, place_, "a later one") : schema;
+    return std::exchange(widest_, wider) != wider;
+  }
+  /// Null before the first block.
+  [[nodiscard]] const Schema& get() const { return widest_; }
+
+ private:
+  std::string place_;
+  Schema widest_;
+};
+
 /// Marks the float64 columns that hold only NaN, which is how pandas and numpy show a missing value
 /// of any type. In `widen` such a column gives way to one that is not a number, and becomes null.
 Table mark_guesses(const Table& table);

@@ -97,6 +97,7 @@ void Executor::took(Outlet& outlet) {
   if (seat == seats_.end()) return;
   update_time();
   scheduler_.take(seat->second.pipeline, seat->second.rank, outlet.newly_taken());
+  storage_.recharge(seat->second.charges, outlet.bytes_held());
 }
 
 void Executor::explain(Outlet& outlet) {

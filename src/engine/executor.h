@@ -69,6 +69,7 @@ class Executor {
     std::shared_ptr<Split> split;
     sched::PipelineId pipeline = 0;
     int32_t rank = 0;
+    std::vector<Lease> charges;  // for its own buffers
   };
 
   void update_time();

@@ -26,6 +26,10 @@ void Outlet::deliver(Placed placed) {
 
 void Outlet::supersede() { std::atomic_ref(cell_->superseded).store(1); }
 
+int64_t Outlet::bytes_held() const {
+  return std::atomic_ref(cell_->bytes_held).load(std::memory_order_relaxed);
+}
+
 int64_t Outlet::newly_taken() {
   const int64_t taken = std::atomic_ref(cell_->rows_taken).load(std::memory_order_acquire);
   return taken - std::exchange(taken_, taken);

@@ -24,6 +24,8 @@ class Outlet {
   void supersede();
   /// The rows that the consumer has taken since the last call.
   int64_t newly_taken();
+  /// The size of the consumer's own buffers.
+  [[nodiscard]] int64_t bytes_held() const;
 
   [[nodiscard]] const Peer& peer() const { return peer_; }
 

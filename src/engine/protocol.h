@@ -20,7 +20,7 @@
 
 namespace headrace::protocol {
 
-inline constexpr uint32_t kVersion = 2;
+inline constexpr uint32_t kVersion = 3;
 
 template <class... Handlers>
 struct Overloaded : Handlers... {
@@ -74,6 +74,7 @@ struct Problem {
 /// if the consumer dies. Both sides use it through std::atomic_ref.
 struct StreamCell {
   int64_t rows_taken;  ///< Written by the consumer.
+  int64_t bytes_held;  ///< Likewise: the size of its buffers for joining and shuffling rows.
   int64_t superseded;  ///< Set by the engine when the rank starts another epoch.
 };
 

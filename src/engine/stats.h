@@ -36,7 +36,7 @@ struct MemoryStats {
   int64_t budget = 0;
   int64_t in_use = 0;
   int64_t peak = 0;
-  int64_t cached = 0;        ///< The part of `in_use` that materialised datasets hold.
+  int64_t cached = 0;        ///< The part of `in_use` in caches and consumers' buffers.
   int64_t arena_in_use = 0;  ///< Also counts batches that users hold, and their own tables.
   int64_t arena_resident = 0;
   int64_t spilled = 0;  ///< All that was ever written to spill files.

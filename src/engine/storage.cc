@@ -45,6 +45,14 @@ bool Storage::charge(Store& store, int64_t size) {
   return true;
 }
 
+void Storage::recharge(std::vector<Lease>& charges, int64_t bytes) {
+  charges.clear();
+  bytes = std::min({bytes, cache_.limit() - cache_.in_use(), budget_.limit() - budget_.in_use()});
+  if (bytes <= 0) return;
+  charges.push_back(budget_.overdraw(bytes));
+  charges.push_back(cache_.overdraw(bytes));
+}
+
 void Storage::trim(bool idle) {
   if (idle) largest_grant_ = 0;
   // One block more than the budget, or blocks that exceed it would never find warm pages.

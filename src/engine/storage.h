@@ -45,6 +45,8 @@ class Storage {
   bool keep(Store& store, const Placed& block);
   /// Reserves a new block's room for a store, if both the budget and the cache's half have it.
   bool charge(Store& store, int64_t size);
+  /// Replaces `charges` by as much of `bytes` as the budget and the cache's half have room for.
+  void recharge(std::vector<Lease>& charges, int64_t bytes);
   /// Gives back to the kernel the free pages beyond the budget, or all of them when `idle`.
   void trim(bool idle);
 

@@ -76,6 +76,10 @@ std::optional<Stream::Received> Stream::receive() {
           session_->arena().at({opened->cell.offset, sizeof(protocol::StreamCell)}).data());
       rebatcher_ =
           std::make_unique<Rebatcher>(options_.batch_rows, options_.strings, opened->origin);
+      if (options_.shuffle) {
+        shuffle_ =
+            std::make_unique<ShuffleBuffer>(*options_.shuffle, options_.batch_rows, opened->origin);
+      }
     } else if (const auto* notice = std::get_if<protocol::Notice>(&event)) {
       if (options_.on_notice) options_.on_notice(notice->text);
     } else {
@@ -84,6 +88,7 @@ std::optional<Stream::Received> Stream::receive() {
       ended_ = true;
       if (ended.problem) {
         rebatcher_.reset();  // a short batch would look like the stream's last
+        shuffle_.reset();
         throw ended.problem->error();
       }
       if (!schema_ && ended.empty_schema) schema_ = decode_schema(*ended.empty_schema);
@@ -92,22 +97,42 @@ std::optional<Stream::Received> Stream::receive() {
   return std::nullopt;
 }
 
-Table Stream::publish(Table batch) {
-  std::atomic_ref(cell_->rows_taken).store(rebatcher_->rows_taken(), std::memory_order_release);
-  if (rebatcher_->wants_block()) session_->send(protocol::Signal{id_, What::kTook});
-  return batch;
+void Stream::publish(int64_t rows_taken, bool ends_slice) {
+  std::atomic_ref(cell_->rows_taken).store(rows_taken, std::memory_order_release);
+  if (!ends_slice) return;
+  const int64_t held = rebatcher_->bytes_held() + (shuffle_ ? shuffle_->bytes_held() : 0);
+  std::atomic_ref(cell_->bytes_held).store(held, std::memory_order_relaxed);
+  session_->send(protocol::Signal{id_, What::kTook});
 }
 
-Table Stream::next() {
+Table Stream::next_block() {
+  while (!shuffle_ || shuffle_->wants_block()) {
+    std::optional<Received> received = receive();
+    if (!shuffle_) return received ? std::move(received->table) : nullptr;
+    if (!received) {
+      shuffle_->end();
+      break;
+    }
+    shuffle_->push(received->table);
+    publish(shuffle_->rows_pushed(), /*ends_slice=*/true);
+    if (options_.on_wait) options_.on_wait();  // a large buffer takes long to fill
+  }
+  return shuffle_->draw();
+}
+
+Rows Stream::next_rows() {
   while (true) {
     throw_if_superseded();
     if (!rebatcher_ || rebatcher_->wants_block()) {
-      std::optional<Received> received = receive();
-      if (!received) return rebatcher_ && !options_.drop_last ? rebatcher_->flush() : nullptr;
-      rebatcher_->push(std::move(received->table));
+      Table block = next_block();
+      if (!block)
+        return Rows::all_of(rebatcher_ && !options_.drop_last ? rebatcher_->flush() : nullptr);
+      rebatcher_->push(std::move(block));
       schema_ = rebatcher_->widest();
     }
-    if (Table batch = publish(rebatcher_->next())) return batch;
+    Rows batch = rebatcher_->next_rows();
+    if (!shuffle_) publish(rebatcher_->rows_taken(), rebatcher_->wants_block());
+    if (batch.table) return batch;
   }
 }
 
@@ -117,7 +142,8 @@ void Stream::drain_into(StoreWriter& store) {
     rebatcher_->push(received->table);
     schema_ = rebatcher_->widest();
     store.keep(received->table, received->location);
-    publish(rebatcher_->next());
+    rebatcher_->next_rows();
+    publish(rebatcher_->rows_taken(), /*ends_slice=*/true);
     if (options_.on_wait) options_.on_wait();
   }
   if (schema_) store.widen(schema_);
@@ -128,6 +154,7 @@ Schema Stream::schema() const { return schema_; }
 void Stream::close() {
   if (std::exchange(closed_, true)) return;
   rebatcher_.reset();
+  shuffle_.reset();
   session_->send(protocol::Signal{id_, What::kLeave});
   while (const std::optional<Frame> frame = events_.receive()) {
     auto event = wire::decode<protocol::StreamEvent>(frame->bytes);

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "block/rebatcher.h"
+#include "block/shuffle_buffer.h"
 #include "engine/session.h"
 #include "engine/store_writer.h"
 #include "memory/recycling_pool.h"
@@ -19,6 +20,7 @@ struct StreamOptions {
   int64_t prefetch = 1;
   bool drop_last = false;
   Strings strings = Strings::kJoin;
+  std::optional<LocalShuffle> shuffle;
   /// Called a few times a second while the stream waits. It may throw, as for Ctrl-C.
   std::function<void()> on_wait;
   /// Given warnings for the user.
@@ -37,7 +39,11 @@ class Stream {
 
   /// Returns the next batch, which is the caller's to keep and to edit, or null at the end. Throws
   /// the pipeline's Error after the batches that came before it.
-  Table next();
+  Table next() { return next_rows().slice(); }
+  /// The same batch, as part of a table that the batches around it may share.
+  Rows next_rows();
+  /// Whether the next batch is at hand, and taking it makes no system call.
+  [[nodiscard]] bool is_ready() const { return rebatcher_ && rebatcher_->has_more_than_a_batch(); }
   /// Instead of `next`: moves all the rows to a store, without copying those that fit the cache.
   void drain_into(StoreWriter& store);
   /// Leaves the epoch, freeing what has not been delivered. It may be called again.
@@ -59,8 +65,10 @@ class Stream {
   Frame wait_for_event();
   /// Returns nothing at the end.
   std::optional<Received> receive();
-  /// Makes the rows taken so far known, and returns `batch`.
-  Table publish(Table batch);
+  /// The rebatcher's next block, or null at the end.
+  Table next_block();
+  /// Makes the rows taken so far known. The engine is woken only at the end of a slice.
+  void publish(int64_t rows_taken, bool ends_slice);
   void throw_if_superseded() const;
 
   std::shared_ptr<Session> session_;
@@ -69,6 +77,7 @@ class Stream {
   Channel events_;
   std::optional<PoolActivity> activity_{std::in_place};
   std::optional<Session::Busy> busy_{std::in_place, *session_};
+  std::unique_ptr<ShuffleBuffer> shuffle_;
   std::unique_ptr<Rebatcher> rebatcher_;
   std::shared_ptr<const void> cell_pin_;
   protocol::StreamCell* cell_ = nullptr;

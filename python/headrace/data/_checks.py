@@ -23,6 +23,11 @@ def optional_count(name: str, value: Any) -> int:
     return 0 if value is None else min(integer(name, value, 1), MOST_ROWS)
 
 
+def seed(name: str, value: Any) -> int | None:
+    """Returns a seed of 64 bits, or None."""
+    return None if value is None else integer(name, value, 0) % (1 << 64)
+
+
 def column_names(name: str, value: Any) -> list[str]:
     names = [value] if isinstance(value, str) or not isinstance(value, Iterable) else list(value)
     for column in names:

@@ -1,12 +1,16 @@
 """One consumer's pass over one epoch."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 from headrace._native import core
+from headrace.data import _formats
 from headrace.data._handle import Handle
 from headrace.data._plan import Stored
 from headrace.data._stats import describe_pass
+
+_T = TypeVar("_T")
 
 
 @dataclasses.dataclass
@@ -19,7 +23,10 @@ class Record:
 
 
 class Pass:
-    """A context manager: leaving it frees whatever was not delivered, and fills in the record."""
+    """A context manager: leaving it frees whatever was not delivered, and fills in the record.
+
+    `shuffle` is the rows of a local shuffle's buffer, if not 0, and its seed.
+    """
 
     def __init__(
         self,
@@ -30,12 +37,13 @@ class Pass:
         prefetch: int = 1,
         drop_last: bool = False,
         join_strings: bool = False,
+        shuffle: tuple[int, int] = (0, 0),
     ) -> None:
         self._split = split
         self._record = record
         self._batches = 0
         self.stream = core.Stream(
-            split.session, split.id, rank, batch_rows, prefetch, drop_last, join_strings
+            split.session, split.id, rank, batch_rows, prefetch, drop_last, join_strings, *shuffle
         )
 
     def __enter__(self) -> "Pass":
@@ -51,15 +59,30 @@ class Pass:
         return self
 
     def __next__(self) -> core.Batch:
-        try:
-            batch = self.stream.next()
-        except StopIteration as error:  # a function's, which must not pass for the end of the rows
-            notes = getattr(error, "__notes__", [])
-            raise RuntimeError(" ".join(["A function raised StopIteration.", *notes])) from error
-        if batch is None:
-            raise StopIteration
-        self._batches += 1
-        return batch
+        for batch in self._take_all(self.stream.next):
+            return batch
+        raise StopIteration
+
+    def in_format(self, batch_format: str) -> Iterator[Any]:
+        """Gives the remaining batches as the user sees them."""
+        export = _formats.exporter(batch_format)
+        if batch_format == "numpy":
+            return self._take_all(core.NumpyBatches(self.stream, export).next)
+        return map(export, self._take_all(self.stream.next))
+
+    def _take_all(self, take: Callable[[], _T | None]) -> Iterator[_T]:
+        # A list, so that a batch that the user has dropped is not kept alive here.
+        taken: list[Any] = []
+        while True:
+            try:
+                taken.append(take())
+            except StopIteration as error:  # a function's, which must not pass for the last row
+                text = ["A function raised StopIteration.", *getattr(error, "__notes__", [])]
+                raise RuntimeError(" ".join(text)) from error
+            if taken[0] is None:
+                return
+            self._batches += 1
+            yield taken.pop()
 
     @property
     def session(self) -> core.Session:

@@ -2,6 +2,7 @@
 
 import abc
 import contextlib
+import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -65,20 +66,26 @@ class DataIterator(abc.ABC):
         A batch is a dict of ndarrays, or with `batch_format` a "pandas" frame or a "pyarrow" table.
         It is yours to edit and to keep. The memory budget may lower `prefetch_batches`.
 
+        With `local_shuffle_buffer_size`, each row is drawn at random from a buffer of that many.
+        `local_shuffle_seed` gives the same order in every epoch and run.
+
         >>> iterator = headrace.data.range(5).iterator()
         >>> [batch["id"].tolist() for batch in iterator.iter_batches(batch_size=2)]
         [[0, 1], [2, 3], [4]]
         """
-        _checks.refuse("iter_batches", local_shuffle_buffer_size=local_shuffle_buffer_size)
         batch_rows = _checks.optional_count("batch_size", batch_size)
         prefetch = min(_checks.integer("prefetch_batches", prefetch_batches, 0), _MOST_PREFETCH)
         form = _formats.check_format(batch_format)
+        buffer = _checks.optional_count("local_shuffle_buffer_size", local_shuffle_buffer_size)
+        if buffer and not batch_rows:
+            raise ValueError("local_shuffle_buffer_size needs a batch_size")
+        seed = _checks.seed("local_shuffle_seed", local_shuffle_seed)
 
         def batches() -> Iterator[Any]:
-            with Pass(
-                *self._seat(), self._record, batch_rows, prefetch, bool(drop_last), form != "numpy"
-            ) as blocks:
-                yield from map(_formats.exporter(form), blocks)
+            shuffle = buffer, int.from_bytes(os.urandom(8)) if seed is None else seed
+            options = batch_rows, prefetch, bool(drop_last), form != "numpy", shuffle
+            with Pass(*self._seat(), self._record, *options) as blocks:
+                yield from blocks.in_format(form)
 
         return _Passes(batches)
 

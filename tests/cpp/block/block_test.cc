@@ -6,6 +6,7 @@
 #include "block/ipc.h"
 #include "block/rebatcher.h"
 #include "block/schema.h"
+#include "block/shuffle_buffer.h"
 #include "block/spill_file.h"
 #include "headrace/error.h"
 #include "tables.h"
@@ -66,6 +67,67 @@ TEST(Ipc, SlicesOfEveryKindOfColumnSurviveMemoryAndDisk) {
     block.write_to(region->file(), region->range().offset);
     EXPECT_TRUE(read_block(region->file(), region->range().offset, block.size())->Equals(*table));
   }
+}
+
+TEST(Ipc, ASchemaIsSharedByItsBlocksAndByNoOthers) {
+  const auto round_trip = [](const Table& table) {
+    const EncodedBlock block(*table);
+    const auto bytes = std::make_shared<std::vector<uint8_t>>(block.size());
+    block.copy_to(*bytes);
+    const Table decoded = decode_block(*bytes, bytes);
+    EXPECT_TRUE(decoded->Equals(*table, /*check_metadata=*/true)) << decoded->ToString();
+    return decoded->schema();
+  };
+  const Schema first = round_trip(table_of(arrow::float64(), "[1, 2]"));
+  EXPECT_EQ(round_trip(table_of(arrow::float64(), "[3]")), first);
+  EXPECT_NE(round_trip(mark_guesses(table_of(arrow::float64(), "[NaN, null]"))->Slice(1)), first);
+  for (const Table& table : tables_of_every_kind()) {
+    for (const int64_t rows : {2, 0, 3}) round_trip(table->Slice(1, rows));
+  }
+}
+
+TEST(ShuffleBuffer, MovesEveryKindOfColumnAsItMovesRowNumbers) {
+  const auto shuffle = [](const Table& block, int64_t buffer_rows) {
+    ShuffleBuffer buffer({.rows = buffer_rows, .seed = 7}, 2, "the test");
+    std::vector<Table> rows;
+    for (int pushed = 0;;) {
+      if (!buffer.wants_block()) {
+        const Table drawn = buffer.draw();
+        if (!drawn) break;
+        check(drawn->ValidateFull());
+        for (int64_t row = 0; row < drawn->num_rows(); ++row) rows.push_back(drawn->Slice(row, 1));
+      } else if (pushed++ < 20) {
+        buffer.push(block->Slice(1, 4));
+      } else {
+        buffer.end();
+      }
+    }
+    EXPECT_EQ(buffer.bytes_held(), 0);
+    return rows;
+  };
+  for (const int64_t buffer_rows : {1, 9, 1000}) {
+    const std::vector<Table> order = shuffle(table_of(int64(), "[0, 1, 2, 3, 4]"), buffer_rows);
+    for (const Table& table : tables_of_every_kind()) {
+      const std::vector<Table> rows = shuffle(table, buffer_rows);
+      ASSERT_EQ(rows.size(), 80);
+      for (size_t i = 0; i < rows.size(); ++i) {
+        const int64_t source = *order[i]->column(0)->chunk(0)->data()->GetValues<int64_t>(1);
+        EXPECT_TRUE(rows[i]->Equals(*table->Slice(source, 1))) << table->ToString();
+      }
+    }
+  }
+}
+
+TEST(ShuffleBuffer, HoldsUnderTwiceItsRowsHoweverLongTheStream) {
+  const Table block = tensors({1}, "[1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12]");
+  ShuffleBuffer buffer({.rows = 3000}, 10, "the test");
+  int64_t most = 0;
+  while (buffer.rows_pushed() < 100000) {
+    buffer.wants_block() ? buffer.push(block) : void(buffer.draw());
+    most = std::max(most, buffer.bytes_held());
+  }
+  EXPECT_GT(most, 3000 * 8);
+  EXPECT_LT(most, 2 * 3000 * 8);
 }
 
 TEST(Ipc, TheOwnerLivesAsLongAsAnyColumn) {

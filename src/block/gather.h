@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "block/block.h"
+
+namespace headrace {
+
+/// A table that is ready to have single rows picked from it.
+class RowSource {
+ public:
+  /// Each column must be in one piece.
+  explicit RowSource(Table table);
+
+  [[nodiscard]] const Table& table() const { return table_; }
+  [[nodiscard]] const arrow::ArrayData& column(int index) const { return *columns_[index]; }
+  /// Where the column's rows start, or null if it is not dense.
+  [[nodiscard]] const uint8_t* dense(int index) const { return dense_[index]; }
+
+ private:
+  Table table_;
+  std::vector<const arrow::ArrayData*> columns_;
+  std::vector<const uint8_t*> dense_;
+};
+
+struct RowRef {
+  const RowSource* source = nullptr;
+  int64_t row = 0;
+};
+
+/// Copies rows, whose sources all have the types of `schema`, into a new table. A column is left in
+/// pieces only if Arrow cannot hold it in one.
+Table gather(const Schema& schema, std::span<const RowRef> rows);
+
+}  // namespace headrace
