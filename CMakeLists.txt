@@ -3,6 +3,7 @@ project(headrace LANGUAGES CXX)
 
 option(HEADRACE_PYTHON "Build the Python extension" ON)
 option(HEADRACE_TESTS "Build the C++ tests" OFF)
+option(HEADRACE_BENCHMARKS "Build the C++ benchmarks" OFF)
 option(HEADRACE_STRICT "Treat warnings as errors" OFF)
 set(HEADRACE_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 
@@ -65,6 +66,9 @@ headrace_folder(engine headrace_plan headrace_sched)
 
 if(HEADRACE_PYTHON)
   add_subdirectory(bindings)
+endif()
+if(HEADRACE_BENCHMARKS)
+  add_subdirectory(benchmarks/cpp)
 endif()
 if(HEADRACE_TESTS)
   enable_testing()

@@ -59,7 +59,7 @@ format: $(VENV)/lint-ready
 	$(VENV)/bin/ruff format
 
 # ARGS goes to `python -m benchmarks`: make bench ARGS='--jobs row_map --rounds 5'
-.PHONY: bench bench-quick bench-tune bench-setup
+.PHONY: bench bench-quick bench-tune bench-micro bench-setup
 PEERS := build/bench/peers
 
 bench: bench-setup
@@ -71,6 +71,13 @@ bench-quick: bench-setup
 
 bench-tune: bench-setup
 	$(VENV)/bin/python -m benchmarks tune $(ARGS)
+
+bench-micro: build
+	$(VENV)/bin/cmake build/release -DHEADRACE_BENCHMARKS=ON
+	$(VENV)/bin/cmake --build build/release --target micro_benchmarks
+	build/release/benchmarks/cpp/micro_benchmarks --benchmark_repetitions=3 \
+		--benchmark_report_aggregates_only --benchmark_min_time=0.2 \
+		--benchmark_out=build/release/micro_benchmarks.json
 
 bench-setup: build $(PEERS)/ready
 	$(VENV)/bin/pip install --quiet --group bench

@@ -1,0 +1,17 @@
+find_package(benchmark QUIET)
+if(NOT benchmark_FOUND)
+  include(FetchContent)
+  set(BENCHMARK_ENABLE_TESTING OFF)
+  set(BENCHMARK_ENABLE_INSTALL OFF)
+  FetchContent_Declare(
+    benchmark
+    GIT_REPOSITORY https://github.com/google/benchmark.git
+    GIT_TAG v1.9.1
+    GIT_SHALLOW ON)
+  FetchContent_MakeAvailable(benchmark)
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_executable(micro_benchmarks ${sources})
+target_link_libraries(micro_benchmarks PRIVATE headrace_block headrace_sched
+                                               benchmark::benchmark_main)
