@@ -13,9 +13,9 @@ JOBS = {
     "small_batches": "500,000 rows of 41 columns, shuffled, in batches of 32",
     "xgboost_job": "XGBoost on 1 GiB: train for 10 rounds, then predict with a class",
     "lightgbm_job": "LightGBM on 1 GiB: train for 10 rounds, then predict with a class",
-    "text_filter": "800,000 documents through a Python predicate on each row's text",
+    "text_filter": "400,000 documents through a Python predicate on each row's text",
     "small_files": "5,000 Parquet files of 1,000 rows",
-    "row_map": "2 million rows through a Python function on each",
+    "row_map": "1.5 million rows through a Python function on each",
     "wide_table": "1 GiB in 1,000 columns, to numpy batches",
     "jpeg_loader": "3,000 JPEG files decoded, resized and normalised into torch batches",
     "parquet_scan": "1 GiB in 41 columns, to pyarrow batches",
@@ -43,6 +43,7 @@ _LOADER_NOTES = {
 }
 _NOT_A_LOADER_JOB = "a loader, with no sources, transforms or trainers of its own"
 _THREADS = "one iterator feeds the consumers, which are threads"
+_ROW_LOOP = "a batch function that loops over the rows, which is its fastest form"
 
 ENGINES = {
     "headrace": Engine("ray_api", "headrace.data", is_peer=False),
@@ -59,6 +60,8 @@ ENGINES = {
             "parquet_split": _THREADS,
             "check_ingest": "numpy functions, and the consumer is in the same process",
             "bulk_ingest": f"a numpy function; {_THREADS}",
+            "text_filter": _ROW_LOOP,
+            "row_map": _ROW_LOOP,
             "small_batches": "a full shuffle; the consumer slices larger batches",
         },
     ),

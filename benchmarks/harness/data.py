@@ -139,9 +139,9 @@ class _Layout(NamedTuple):
 _LAYOUTS = {
     "table": _Layout(_table, 8, (128 << 20) // (41 * 8)),
     "images": _Layout(_images, 32, (128 << 20) // 110_000),
-    "documents": _Layout(_documents, 16, 50_000),
+    "documents": _Layout(_documents, 16, 25_000),
     "small_files": _Layout(_small_file, 5000, 1000),
-    "orders": _Layout(_orders, 16, 125_000),
+    "orders": _Layout(_orders, 16, 93_750),
     "wide": _Layout(functools.partial(_floats, 1000), 8, 32_768),
     "narrow": _Layout(functools.partial(_floats, 100), 8, 32_768),
     "jpegs": _Layout(_jpeg, 3000, 1),

@@ -72,7 +72,7 @@ def small_batches(inputs: Inputs) -> Outcome:
 
 
 def text_filter(inputs: Inputs) -> Tally:
-    is_good = daft.func(return_dtype=DataType.bool())(work.is_good_text)
+    is_good = _row_function(work.is_good_text, DataType.bool())
     frame = _read(inputs, "documents").where(is_good(col("text")))
     return work.consume(_numpy_batches(frame, BATCH_ROWS["text_filter"]), work.tally_documents)
 
@@ -87,9 +87,9 @@ def row_map(inputs: Inputs) -> Tally:
         return work.invoice({"id": key, "price": price, "quantity": quantity, "country": country})
 
     fields = {"id": DataType.int64(), "cents": DataType.int64(), "code": DataType.string()}
-    function = daft.func(return_dtype=DataType.struct(fields), unnest=True)(invoice)
+    function = _row_function(invoice, DataType.struct(fields))
     orders = _read(inputs, "orders")
-    frame = orders.select(function(*orders.columns))
+    frame = orders.select(function(*orders.columns).unnest())
     return work.consume(_numpy_batches(frame, BATCH_ROWS["row_map"]), work.tally_invoices)
 
 
@@ -128,6 +128,16 @@ def _numpy_batches(frame: Any, rows: int) -> Iterator[Columns]:
 def _batch_function(function: Callable[[Any], Any], returns: Any) -> Any:
     def on_series(series: Any) -> Any:
         return function(series.to_arrow())
+
+    return daft.func.batch(return_dtype=returns)(on_series)
+
+
+def _row_function(function: Callable[..., Any], returns: Any) -> Any:
+    """Loops in a batch function: Daft's row-wise functions are slower, in processes or not."""
+    arrow_type = returns.to_arrow_dtype()
+
+    def on_series(*columns: Any) -> Any:
+        return pa.array(map(function, *(column.to_pylist() for column in columns)), arrow_type)
 
     return daft.func.batch(return_dtype=returns)(on_series)
 

@@ -12,8 +12,8 @@ from benchmarks.jobs.work import Array
 
 
 def batches(path: str, rows: int) -> Iterator[Any]:
-    """Reads on the calling thread, a page at a time."""
-    with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file:
+    """Reads on the calling thread. Mapping the file is the fastest way, as it saves a copy."""
+    with pq.ParquetFile(path, pre_buffer=False, memory_map=True) as file:
         yield from file.iter_batches(rows, use_threads=False)
 
 
@@ -24,7 +24,7 @@ def numpy_batches(path: str, rows: int) -> Iterator[dict[str, Array]]:
 def head(paths: list[str], rows: int, batch_rows: int) -> Iterator[Any]:
     """Yields the first `rows` rows of the files, decoded on every core."""
     for path in paths:
-        with pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 20) as file:
+        with pq.ParquetFile(path, pre_buffer=False, memory_map=True) as file:
             for batch in file.iter_batches(batch_rows):
                 yield batch.slice(0, rows)
                 rows -= len(batch)
