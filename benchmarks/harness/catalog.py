@@ -17,7 +17,7 @@ JOBS = {
     "small_files": "5,000 Parquet files of 1,000 rows",
     "row_map": "1.5 million rows through a Python function on each",
     "wide_table": "1 GiB in 1,000 columns, to numpy batches",
-    "jpeg_loader": "3,000 JPEG files decoded, resized and normalised into torch batches",
+    "jpeg_loader": "2,000 JPEG files decoded, resized and normalised into torch batches",
     "parquet_scan": "1 GiB in 41 columns, to pyarrow batches",
 }
 

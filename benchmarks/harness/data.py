@@ -144,7 +144,7 @@ _LAYOUTS = {
     "orders": _Layout(_orders, 16, 93_750),
     "wide": _Layout(functools.partial(_floats, 1000), 8, 32_768),
     "narrow": _Layout(functools.partial(_floats, 100), 8, 32_768),
-    "jpegs": _Layout(_jpeg, 3000, 1),
+    "jpegs": _Layout(_jpeg, 2000, 1),
 }
 
 
@@ -153,25 +153,40 @@ def _write_file(write: Writer, folder: pathlib.Path, rows: int, index: int) -> F
     return write(folder / f"part-{index:06}", ids, np.random.default_rng(index))
 
 
-def _write(inputs: Inputs, data_set: str) -> None:
-    layout, folder = _LAYOUTS[data_set], inputs.folder(data_set)
+def _shape(inputs: Inputs, data_set: str) -> dict[str, int]:
+    layout = _LAYOUTS[data_set]
     files = max(2, inputs.scaled(layout.files))
     rows = math.ceil(inputs.scaled(layout.files * layout.rows_per_file) / files)
+    return {"files": files, "rows_per_file": rows}
+
+
+def _is_written(inputs: Inputs, data_set: str) -> bool:
+    return (
+        inputs.facts_file(data_set).exists()
+        and _shape(inputs, data_set).items() <= inputs.facts(data_set).items()
+    )
+
+
+def _write(inputs: Inputs, data_set: str) -> None:
+    folder, shape = inputs.folder(data_set), _shape(inputs, data_set)
+    inputs.facts_file(data_set).unlink(missing_ok=True)
     if folder.exists():
-        shutil.rmtree(folder)  # what an interrupted write left
+        shutil.rmtree(folder)
     folder.mkdir(parents=True)
     totals: Facts = collections.defaultdict(int)
     with multiprocessing.get_context("fork").Pool(cores()) as pool:
-        write = functools.partial(_write_file, layout.write, folder, rows)
-        for facts in pool.map(write, range(files)):
+        write = functools.partial(
+            _write_file, _LAYOUTS[data_set].write, folder, shape["rows_per_file"]
+        )
+        for facts in pool.map(write, range(shape["files"])):
             for name, value in facts.items():
                 totals[name] += value
-    inputs.facts_file(data_set).write_text(json.dumps(totals))
+    inputs.facts_file(data_set).write_text(json.dumps(totals | shape))
 
 
 def ensure(inputs: Inputs, jobs: Iterable[str]) -> None:
-    """Writes whatever the jobs read that is not there yet."""
+    """Writes whatever the jobs read that is not there yet, or has another size."""
     for data_set in dict.fromkeys(DATA_SETS[job] for job in jobs if job in DATA_SETS):
-        if not inputs.facts_file(data_set).exists():
+        if not _is_written(inputs, data_set):
             print(f"Writing {inputs.folder(data_set)}", flush=True)
             _write(inputs, data_set)

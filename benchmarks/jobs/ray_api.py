@@ -246,7 +246,9 @@ JOBS = program.by_name(
     parquet_scan,
 )
 _TRAINERS = {"xgboost_job": "ray.train.xgboost", "lightgbm_job": "ray.train.lightgbm"}
-_IMPORTS = {"jpeg_loader": ["torch"]} | {job: [module] for job, module in _TRAINERS.items()}
+_IMPORTS = {"jpeg_loader": ["torch", "ray.train"]} | {
+    job: [module] for job, module in _TRAINERS.items()
+}
 
 
 def main() -> None:
