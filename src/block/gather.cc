@@ -10,6 +10,7 @@
 #include <arrow/type_traits.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <limits>
 #include <unordered_map>
@@ -29,11 +30,18 @@ std::shared_ptr<arrow::Buffer> allocate(int64_t bytes) {
 /// `width` is an integer, or a constant by which each copy becomes one instruction. Returns false
 /// at a source that is not dense.
 bool copy_rows(Refs rows, int column, auto width, uint8_t* target) {
-  for (const RowRef& ref : rows) {
-    const uint8_t* first = ref.source->dense(column);
-    if (first == nullptr) return false;
-    std::memcpy(target, first + (ref.row * width), width);
-    target += width;
+  // Nearly every row misses the cache, so ask for a group of them before copying any.
+  std::array<const uint8_t*, 64> group{};
+  while (!rows.empty()) {
+    const size_t count = std::min(group.size(), rows.size());
+    for (size_t i = 0; i < count; ++i) {
+      const uint8_t* first = rows[i].source->dense(column);
+      if (first == nullptr) return false;
+      group[i] = first + (rows[i].row * width);
+      __builtin_prefetch(group[i]);
+    }
+    for (size_t i = 0; i < count; ++i, target += width) std::memcpy(target, group[i], width);
+    rows = rows.subspan(count);
   }
   return true;
 }

@@ -9,7 +9,7 @@ namespace headrace {
 namespace {
 
 /// A draw is large enough to be worth each column's overhead, and short enough not to be a stall.
-constexpr int64_t kDrawBytes = 1 << 20;
+constexpr int64_t kDrawBytes = 4 << 20;
 constexpr int64_t kDrawBytesPerColumn = 8 << 10;
 constexpr int64_t kMostRowsDrawn = 1 << 14;
 /// A piece is emptied once it is down to this fraction of its rows.
