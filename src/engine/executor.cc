@@ -263,9 +263,10 @@ bool Executor::advance() {
   pass_on_warning();
   std::erase_if(pipelines_, [this](const auto& entry) { return !scheduler_.running(entry.first); });
 
-  if (!seats_.empty()) last_busy_ = now;
+  if (std::exchange(was_busy_, !seats_.empty()) || was_busy_) last_busy_ = now;
   storage_.trim(/*idle=*/now - last_busy_ >= kIdleAfter);
-  return workers_.enforce_deadlines() || !seats_.empty() || storage_.pages().warm() > 0;
+  return workers_.enforce_deadlines() || scheduler_.minds_time() ||
+         (seats_.empty() && storage_.pages().warm() > 0);
 }
 
 }  // namespace headrace

@@ -91,6 +91,7 @@ class Executor {
   const Clock::time_point created_ = Clock::now();
   Clock::time_point last_polled_ = created_;
   Clock::time_point last_busy_ = created_;
+  bool was_busy_ = false;
   bool must_advance_ = false;  // an action has itself been an event
   sched::Scheduler scheduler_;
   Workers workers_;

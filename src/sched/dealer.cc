@@ -35,6 +35,10 @@ bool Dealer::all_left() const {
                              [](const Consumer& c) { return c.state() == Consumer::State::kLeft; });
 }
 
+bool Dealer::minds_time() const {
+  return in_rounds() && std::ranges::any_of(consumers_, &Consumer::under_prefetch);
+}
+
 Demand Dealer::deal(Time now, Actions& actions) {
   const Demand demand = in_rounds() ? deal_rounds(now) : deal_blocks(now);
   for (Consumer& consumer : consumers_) {

@@ -35,6 +35,8 @@ class Dealer {
 
   /// A consumer whose untaken rows keep the others from getting more.
   [[nodiscard]] std::optional<int32_t> holding_back(Time now) const;
+  /// Whether a consumer may be waiting for another to be given up on, which takes only time.
+  [[nodiscard]] bool minds_time() const;
   [[nodiscard]] bool all_left() const;
   /// The remainder that an equal split left out.
   [[nodiscard]] int64_t dropped_rows() const { return dropped_rows_; }

@@ -113,6 +113,11 @@ Actions Scheduler::advance() {
   }
 }
 
+bool Scheduler::minds_time() const {
+  return std::ranges::any_of(pipelines_,
+                             [](const auto& entry) { return entry.second.dealer->minds_time(); });
+}
+
 PipelineStats Scheduler::stats(PipelineId id) const {
   const Pipeline& pipeline = pipelines_.at(id);
   PipelineStats stats{.dropped_rows = pipeline.dealer->dropped_rows()};

@@ -62,6 +62,8 @@ class Scheduler {
 
   void set_time(Time now) { now_ = now; }
   [[nodiscard]] Actions advance();
+  /// Whether `advance` may have something to do later even if no event comes.
+  [[nodiscard]] bool minds_time() const;
 
   /// These two need a pipeline that is running.
   [[nodiscard]] PipelineStats stats(PipelineId id) const;

@@ -81,6 +81,7 @@ class World {
       if (events.empty()) {
         // Only an absent consumer may keep the others waiting, and only for so long.
         require(++idle_turns * kPatience <= kAbsence + kPatience, "no progress");
+        require(idle_turns == 1 || scheduler_.minds_time(), "nothing would wake the engine");
         now_ += kPatience;
       } else {
         idle_turns = 0;
