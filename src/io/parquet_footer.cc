@@ -2,6 +2,7 @@
 
 #include <arrow/io/interfaces.h>
 #include <arrow/type.h>
+#include <parquet/arrow/reader.h>
 #include <parquet/arrow/schema.h>
 #include <parquet/file_reader.h>
 #include <parquet/size_statistics.h>
@@ -75,7 +76,8 @@ std::shared_ptr<const Footer> parse_footer(const FileSystem& storage, const File
                                            const std::string& name) try {
   return std::make_shared<const Footer>(
       file, name,
-      parquet::ParquetFileReader::Open(storage.open(file), parquet_properties())->metadata());
+      parquet::ParquetFileReader::Open(storage.open(file), parquet_properties(storage.is_remote()))
+          ->metadata());
 } catch (const parquet::ParquetException& error) {
   throw Error(ErrorKind::kInvalid, cannot_read(name) + ": " + error.what());
 }
@@ -114,10 +116,11 @@ std::shared_ptr<const Footer> read_footer(const ParquetFiles& files, size_t inde
 
 }  // namespace
 
-parquet::ReaderProperties parquet_properties() {
+parquet::ReaderProperties parquet_properties(bool remote) {
   parquet::ReaderProperties properties(recycling_pool());
   properties.enable_buffered_stream();
-  properties.set_buffer_size(64 << 10);
+  properties.set_buffer_size(remote ? 64 << 10
+                                    : 16 << 10);  // for each column; larger pages bypass it
   properties.set_page_checksum_verification(true);
   return properties;
 }
@@ -140,7 +143,16 @@ Footer::Footer(FileEntry file, std::string name, std::shared_ptr<parquet::FileMe
                                              this->metadata->key_value_metadata(),
                                              parquet_arrow_properties(), &manifest),
         cannot_read(this->name));
-  column_of_leaf.resize(this->metadata->num_columns());
+  take_schema(manifest);
+}
+
+Footer::Footer(FileEntry file, std::string name, const parquet::arrow::FileReader& reader)
+    : file(std::move(file)), name(std::move(name)), metadata(reader.parquet_reader()->metadata()) {
+  take_schema(reader.manifest());
+}
+
+void Footer::take_schema(const parquet::arrow::SchemaManifest& manifest) {
+  column_of_leaf.resize(metadata->num_columns());
   arrow::FieldVector fields;
   for (const auto& field : manifest.schema_fields) {
     assign_leaves(field, static_cast<int>(fields.size()), column_of_leaf);
@@ -174,6 +186,34 @@ int64_t Footer::decoded_bytes(int row_group, const std::vector<int>& leaves) con
   return static_cast<int64_t>(std::clamp(bytes, 0.0, 1e15));
 } catch (const parquet::ParquetException& error) {
   throw Error(ErrorKind::kInvalid, cannot_read(name) + ": " + error.what());
+}
+
+bool Footer::knows_size(int row_group, const std::vector<int>& leaves) const {
+  const auto group = metadata->RowGroup(row_group);
+  return std::ranges::all_of(leaves, [&](int leaf) {
+    if (metadata->schema()->Column(leaf)->physical_type() != parquet::Type::BYTE_ARRAY) return true;
+    const auto sizes = group->ColumnChunk(leaf)->size_statistics();
+    return sizes && sizes->unencoded_byte_array_data_bytes;
+  });
+}
+
+int64_t Footer::streaming_bytes(int row_group, const std::vector<int>& leaves) const {
+  const auto group = metadata->RowGroup(row_group);
+  double bytes = 0;
+  for (const int leaf : leaves) {
+    const auto chunk = group->ColumnChunk(leaf);
+    double pages = 0;
+    for (const parquet::PageEncodingStats& kind : chunk->encoding_stats()) pages += kind.count;
+    const auto size = static_cast<double>(chunk->total_uncompressed_size());
+    const double dictionary =
+        chunk->has_dictionary_page()
+            ? std::min(size, static_cast<double>(chunk->data_page_offset()) -
+                                 static_cast<double>(chunk->dictionary_page_offset()))
+            : 0;
+    // The dictionary is held decoded, and its page is the first to fill the column's buffer.
+    bytes += dictionary + std::max(dictionary, pages > 0 ? size / pages : 0);
+  }
+  return static_cast<int64_t>(std::clamp(bytes, 0.0, 1e15));
 }
 
 ByteRange Footer::chunk(int row_group, int leaf) const try {

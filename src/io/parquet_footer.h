@@ -16,6 +16,10 @@ namespace parquet {
 class ArrowReaderProperties;
 class FileMetaData;
 class ReaderProperties;
+namespace arrow {
+class FileReader;
+struct SchemaManifest;
+}  // namespace arrow
 }  // namespace parquet
 
 namespace headrace {
@@ -24,11 +28,17 @@ namespace headrace {
 struct Footer {
   /// Reads the schema out of `metadata`. Throws Error.
   Footer(FileEntry file, std::string name, std::shared_ptr<parquet::FileMetaData> metadata);
+  /// For a file whose reader has done that already.
+  Footer(FileEntry file, std::string name, const parquet::arrow::FileReader& reader);
 
   /// The leaf columns that hold those of `wanted`'s columns that the file has.
   [[nodiscard]] std::vector<int> leaves_of(const arrow::Schema& wanted) const;
   /// An estimate of the bytes that some leaves of a row group take in memory.
   [[nodiscard]] int64_t decoded_bytes(int row_group, const std::vector<int>& leaves) const;
+  /// Whether that estimate cannot be far too low, as it can for strings from a dictionary.
+  [[nodiscard]] bool knows_size(int row_group, const std::vector<int>& leaves) const;
+  /// About what a reader holds while it streams those leaves: a page and the dictionary of each.
+  [[nodiscard]] int64_t streaming_bytes(int row_group, const std::vector<int>& leaves) const;
   /// Where a leaf of a row group lies in the file. Empty if the footer points outside it.
   [[nodiscard]] ByteRange chunk(int row_group, int leaf) const;
   [[nodiscard]] int64_t rows(int row_group) const;
@@ -39,6 +49,9 @@ struct Footer {
   std::shared_ptr<parquet::FileMetaData> metadata;
   Schema schema;
   std::vector<int> column_of_leaf;
+
+ private:
+  void take_schema(const parquet::arrow::SchemaManifest& manifest);
 };
 
 struct ParquetFiles {
@@ -73,7 +86,7 @@ class FooterStream {
 };
 
 /// The settings under which memory stays bounded, and damage is noticed.
-parquet::ReaderProperties parquet_properties();
+parquet::ReaderProperties parquet_properties(bool remote);
 parquet::ArrowReaderProperties parquet_arrow_properties();
 
 /// The opening of every error about a file.

@@ -11,6 +11,7 @@
 #include <parquet/file_reader.h>
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
 #include "block/batch_builder.h"
@@ -32,6 +33,7 @@ constexpr int64_t kMostVariableRows = 4096;
 constexpr int64_t kMostGrowth = 16;
 constexpr int64_t kLargestCheapDictionaries = 64 << 10;
 constexpr int64_t kMostRows = 1 << 24;
+constexpr int64_t kLargestWhole = 1 << 30;  // well short of where strings outgrow their offsets
 /// Beyond this many columns a block grows, so that each column's share stays worth its overhead.
 constexpr int64_t kColumnsPerBlock = 256;
 
@@ -57,9 +59,13 @@ class BlockCutter {
       : runs_(task.runs), skip_(task.skipped_rows), block_bytes_(block_bytes), emit_(emit) {}
 
   [[nodiscard]] bool done() const { return run_ == runs_.size(); }
+  [[nodiscard]] int64_t block_bytes() const { return block_bytes_; }
   [[nodiscard]] int64_t rows_that_fit(double row_bytes) const {
     const double rows = (static_cast<double>(block_bytes_) - bytes_) / std::max(row_bytes, 1.0);
-    return std::clamp<int64_t>(static_cast<int64_t>(rows), 1, kMostRows);
+    const auto fitting = std::clamp<int64_t>(static_cast<int64_t>(rows), 1, kMostRows);
+    // Batch sizes are mostly powers of two, and a batch inside one block needs no copy.
+    const auto step = static_cast<int64_t>(std::bit_floor<uint64_t>((fitting / 4) + 1));
+    return (fitting + (step / 2)) / step * step;
   }
 
   /// Keeps blocks from being smaller than what each repeats.
@@ -116,20 +122,23 @@ class Opener {
  public:
   Opener(const FileSystem& storage, Room room) : storage_(storage), room_(std::move(room)) {}
 
+  [[nodiscard]] bool is_remote() const { return storage_.is_remote(); }
+
   /// The file before must have been dropped.
-  std::shared_ptr<arrow::io::RandomAccessFile> open(const ParquetTask::File& file,
-                                                    const Footer& footer,
-                                                    const std::vector<int>& leaves) {
+  std::shared_ptr<arrow::io::RandomAccessFile> open(
+      const ParquetTask::File& file, const std::string& name,
+      const std::shared_ptr<parquet::FileMetaData>& metadata, const arrow::Schema& wanted) {
     auto input = storage_.open(file.entry);
     if (room_.bytes.empty()) return input;
-    ReadRange remote = reader_of(std::move(input), footer.name);
+    ReadRange remote = reader_of(std::move(input), name);
     if (room_.fetched) {
       const auto fetched = room_.bytes;
       for (const ByteRange range : file.remote) room_.bytes = room_.bytes.subspan(range.size);
       return range_file(file.entry.size, read_fetched(std::move(remote), file.remote, fetched));
     }
+    const Footer footer(file.entry, name, metadata);
     std::vector<Lane> lanes;
-    for (const int leaf : leaves) {
+    for (const int leaf : footer.leaves_of(wanted)) {
       Lane& lane = lanes.emplace_back();
       for (int group = 0; group < footer.row_groups(); ++group) {
         lane.push_back(footer.chunk(group, leaf));
@@ -152,19 +161,41 @@ class Opener {
   std::future<void> returned_;
 };
 
+/// Reads one column after another, to its end. Each one's pages and dictionary are then used while
+/// they are in the cache, and the next reuses their memory.
+std::unique_ptr<arrow::RecordBatchReader> read_by_columns(parquet::arrow::FileReader& reader,
+                                                          const Footer& footer,
+                                                          const std::vector<int>& leaves,
+                                                          int64_t rows) {
+  const std::string context = cannot_read(footer.name);
+  arrow::FieldVector fields;
+  arrow::ChunkedArrayVector columns;
+  for (int last = -1; const int leaf : leaves) {
+    const int index = footer.column_of_leaf[leaf];
+    if (std::exchange(last, index) == index) continue;
+    std::unique_ptr<parquet::arrow::ColumnReader> column;
+    check(reader.GetColumn(index, &column), context);
+    check(column->NextBatch(rows, &columns.emplace_back()), context);
+    fields.push_back(footer.schema->field(index));
+  }
+  const Table table = arrow::Table::Make(arrow::schema(std::move(fields)), columns, rows);
+  check(table->Validate(), context);
+  return std::make_unique<arrow::TableBatchReader>(table);
+}
+
 void read_file(Opener& opener, const ParquetTask::File& file, const std::string& name,
                const Schema& schema, BlockCutter& cutter) try {
   const std::string context = cannot_read(name);
-  const Footer footer(file.entry, name,
-                      parquet::FileMetaData::Make(file.footer.data(), std::ssize(file.footer)));
-  const std::vector<int> leaves = footer.leaves_of(*schema);
-  const auto input = opener.open(file, footer, leaves);
+  const auto metadata = parquet::FileMetaData::Make(file.footer.data(), std::ssize(file.footer));
   const auto reader =
       unwrap(parquet::arrow::FileReader::Make(
                  recycling_pool(),
-                 parquet::ParquetFileReader::Open(input, parquet_properties(), footer.metadata),
+                 parquet::ParquetFileReader::Open(opener.open(file, name, metadata, *schema),
+                                                  parquet_properties(opener.is_remote()), metadata),
                  parquet_arrow_properties()),
              context);
+  const Footer footer(file.entry, name, *reader);
+  const std::vector<int> leaves = footer.leaves_of(*schema);
   std::vector<int> row_groups(footer.row_groups());
   std::iota(row_groups.begin(), row_groups.end(), 0);
 
@@ -174,12 +205,20 @@ void read_file(Opener& opener, const ParquetTask::File& file, const std::string&
     rows_left += footer.rows(group);
     file_bytes += static_cast<double>(footer.decoded_bytes(group, leaves));
   }
+  const auto fits_in = [&](int64_t bytes) { return file_bytes <= static_cast<double>(bytes); };
+  // A small or a very wide row group takes no more memory whole than streamed.
+  const bool whole =
+      !leaves.empty() &&
+      (fits_in(cutter.block_bytes()) ||
+       (fits_in(kLargestWhole) && fits_in(footer.streaming_bytes(0, leaves)))) &&
+      std::ranges::all_of(row_groups, [&](int group) { return footer.knows_size(group, leaves); });
   const double mean_row_bytes = file_bytes / static_cast<double>(std::max<int64_t>(rows_left, 1));
   const bool variable = std::ranges::any_of(schema->fields(), has_variable_width);
   int64_t rows =
       std::min(cutter.rows_that_fit(mean_row_bytes), variable ? kFirstVariableRows : kMostRows);
   reader->set_batch_size(rows);
-  const auto batches = unwrap(reader->GetRecordBatchReader(row_groups, leaves), context);
+  const auto batches = whole ? read_by_columns(*reader, footer, leaves, rows_left)
+                             : unwrap(reader->GetRecordBatchReader(row_groups, leaves), context);
   while (rows_left > 0 && !cutter.done()) {
     const auto batch = unwrap(batches->Next(), context);
     if (!batch || batch->num_rows() == 0) {

@@ -29,7 +29,7 @@ struct ParquetTask {
 };
 
 /// Streams a task as blocks of about its `block_bytes`. It holds one block and one page a column,
-/// however large the row groups are. Throws Error, naming the file.
+/// or as much, however large the row groups are. Throws Error, naming the file.
 void read_parquet_task(const FileSystem& storage, const ParquetTask& task, const Room& room,
                        const Emit& emit);
 

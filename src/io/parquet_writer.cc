@@ -295,8 +295,8 @@ class ParquetFormat final : public FileFormat {
     auto properties = parquet_arrow_properties();
     properties.set_coerce_int96_timestamp_unit(finest_time_unit(*schema));
     const auto reader = unwrap(parquet::arrow::FileReader::Make(
-        recycling_pool(), parquet::ParquetFileReader::Open(file, parquet_properties()),
-        properties));
+        recycling_pool(),
+        parquet::ParquetFileReader::Open(file, parquet_properties(/*remote=*/false)), properties));
     for (int group = 0; group < reader->num_row_groups(); ++group) {
       Table rows = unwrap(reader->ReadRowGroup(group));
       for (int i = 0; i < schema->num_fields(); ++i) {

@@ -273,3 +273,15 @@ def test_an_unknown_column_is_named_with_those_that_exist(tmp_path):
 def test_an_argument_that_is_not_implemented_raises_by_name(tmp_path, name):
     with pytest.raises(NotImplementedError, match=name):
         read_parquet(save(tmp_path / "x.parquet", {"id": [0]}), **{name: True})
+
+
+@pytest.mark.parametrize(("columns", "rows"), [(3, 500), (600, 6000)], ids=["small", "wide"])
+def test_a_row_group_that_is_read_whole_keeps_nested_and_chosen_columns(tmp_path, columns, rows):
+    random = np.random.default_rng(0)
+    table = {f"c{index}": random.random(rows, np.float32) for index in range(columns)}
+    table["point"] = [{"x": row, "tags": [row % 3] * (row % 4)} for row in range(rows)]
+    table["text"] = [None if row % 5 else f"é{row}" for row in range(rows)]
+    path = save(tmp_path / "x.parquet", table, use_dictionary=False)
+    for chosen in (None, ["text", "point", "c1"]):
+        got = pa.concat_tables(tables(read_parquet(path, columns=chosen)))
+        assert got.equals(pq.read_table(path, columns=chosen))
