@@ -8,6 +8,7 @@
 #include "block/ipc.h"
 #include "block/rebatcher.h"
 #include "engine/session.h"
+#include "memory/page_allocator.h"
 #include "memory/recycling_pool.h"
 #include "ops/operator.h"
 #include "os/machine.h"
@@ -20,6 +21,11 @@ using Clock = std::chrono::steady_clock;
 
 /// A worker that has had nothing to do for this long gives back the pages that it kept.
 constexpr std::chrono::milliseconds kIdleAfter{1000};
+
+/// A smaller input is copied within the cache, which costs less than mapping it.
+constexpr int64_t kSmallestPrivateView = 16 << 20;
+/// About how many pages are copied in the time of one fault.
+constexpr int64_t kPagesCopiedPerFault = 4;
 
 /// Unwinds a task that has all its rows, or has been cancelled.
 struct StopTask : std::exception {};
@@ -160,6 +166,7 @@ class Runner {
   void build(const protocol::Load& load) {
     if (!activity_) activity_.emplace();
     name_ = load.name;
+    edits_inputs_ = false;
     if (problem_) return;
     try {
       if (load.source) source_ = open_source(*load.source, load.block_bytes);
@@ -183,6 +190,11 @@ class Runner {
     try {
       if (source_) {
         run.read(task.descriptor, task.rows, room);
+      } else if (Table view = private_view(task.inputs, descriptors, pins)) {
+        const int64_t pages = byte_size(*view) / kPageBytes;
+        const int64_t faults_before = page_faults();
+        run.process({std::move(view)});
+        edits_inputs_ = page_faults() - faults_before > pages / kPagesCopiedPerFault;
       } else {
         run.process(join(task.inputs, descriptors, std::move(pins)));
       }
@@ -191,6 +203,20 @@ class Runner {
       return {.problem = protocol::Problem::of(error)};
     }
     return run.done();
+  }
+
+  /// Spares a function the copy of one large input, until it turns out to write to many pages.
+  Table private_view(const std::vector<protocol::Location>& inputs,
+                     const std::vector<Fd>& descriptors,
+                     const std::vector<std::shared_ptr<const void>>& pins) {
+    if (host_ == nullptr || edits_inputs_ || inputs.size() != 1) return nullptr;
+    const protocol::Location& input = inputs.front();
+    if (input.on_disk || input.size < kSmallestPrivateView ||
+        byte_size(*session_->load(input, descriptors, pins.front())) < kSmallestPrivateView) {
+      return nullptr;
+    }
+    const Table view = session_->load_privately(input, pins.front());
+    return view ? join_chunks(view, Strings::kJoin) : nullptr;
   }
 
   /// One input is a view of memory that may be read again. Several are copied into one batch.
@@ -211,6 +237,7 @@ class Runner {
   UdfHost* host_;
   std::optional<PoolActivity> activity_;
   std::string name_;
+  bool edits_inputs_ = false;
   std::unique_ptr<Source> source_;
   std::unique_ptr<Operator> chain_;
   std::optional<protocol::Problem> problem_;

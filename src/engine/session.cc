@@ -101,7 +101,16 @@ Table Session::load(const protocol::Location& location, const std::vector<Fd>& d
   } else {
     table = decode_block(arena_->at({location.offset, location.size}), std::move(pin));
   }
-  return location.rows == table->num_rows() ? table : table->Slice(location.first, location.rows);
+  return Rows{table, location.first, location.rows}.slice();
+}
+
+Table Session::load_privately(const protocol::Location& location, std::shared_ptr<const void> pin) {
+  const std::shared_ptr<uint8_t> bytes = arena_->map_privately({location.offset, location.size});
+  if (!bytes) return nullptr;
+  using Owners = std::pair<std::shared_ptr<const void>, std::shared_ptr<const void>>;
+  const Table table = decode_block({bytes.get(), static_cast<size_t>(location.size)},
+                                   std::make_shared<Owners>(std::move(pin), bytes));
+  return Rows{table, location.first, location.rows}.slice();
 }
 
 Handle::~Handle() {

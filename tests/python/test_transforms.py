@@ -278,6 +278,21 @@ def test_editing_a_batch_in_place_leaves_a_cache_alone():
     assert ids(source) == list(range(10))
 
 
+@pytest.mark.parametrize("step", [1, 1 << 20], ids=["every value", "a few"])
+def test_editing_a_large_batch_in_place_leaves_a_cache_alone(step):
+    def bump(batch):
+        batch["id"][::step] += 1
+        return batch
+
+    rows = 3 << 20
+    source = id_blocks(rows, rows, rows)
+    edited = np.arange(3 * rows)
+    edited[::step] += 1
+    for dataset, want in ((source.map_batches(bump, concurrency=1), edited), (source, None)):
+        got = np.concatenate([batch["id"] for batch in dataset.iter_batches(batch_size=None)])
+        assert np.array_equal(got, np.arange(3 * rows) if want is None else want)
+
+
 def test_the_names_of_a_tensors_dimensions_survive_a_function():
     kind = pa.fixed_shape_tensor(pa.int8(), [1, 2], dim_names=["h", "w"])
     column = pa.ExtensionArray.from_storage(kind, pa.array([[1, 2]], kind.storage_type))
