@@ -21,6 +21,7 @@ void bind_storage(nb::module_& module);
 void bind_plan(nb::module_& module);
 void bind_stream(nb::module_& module);
 void bind_numpy_batches(nb::module_& module);
+void bind_rows(nb::module_& module);
 void bind_worker(nb::module_& module);
 void bind_features(nb::module_& module);
 void bind_write(nb::module_& module);

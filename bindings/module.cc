@@ -15,6 +15,7 @@ NB_MODULE(_core, module) {  // NOLINT: the macro's own style
   bind_plan(module);
   bind_stream(module);
   bind_numpy_batches(module);
+  bind_rows(module);
   bind_worker(module);
   bind_features(module);
   bind_write(module);

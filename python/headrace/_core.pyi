@@ -1,7 +1,7 @@
 """The C++ engine, as bindings/ exposes it."""
 
 import enum
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -272,6 +272,24 @@ class NumpyBatches:
 
     def __init__(self, stream: Stream, convert: Callable[[Batch], dict[str, Any]]) -> None: ...
     def next(self) -> dict[str, Any] | None: ...
+
+class RowDicts:
+    def __init__(self, cells: dict[str, list[Any]], rows: int) -> None: ...
+    def __iter__(self) -> RowDicts: ...
+    def __next__(self) -> dict[str, Any]: ...
+
+def append_plain_results(
+    items: Iterator[tuple[int, Any]],
+    call: Callable[[Any], Any],
+    columns: dict[str, list[Any]],
+    origins: list[int],
+    room: int,
+) -> tuple[int, tuple[Any, int] | None]:
+    """Files `call(item)` under `columns`, and each item's number under `origins`.
+
+    It stops at the items' end, at `room` bytes, or at a result that is not a dict of immutable
+    built-in values with the columns' names. It returns the bytes, and that result with its number.
+    """
 
 class FeatureColumn:
     name: str

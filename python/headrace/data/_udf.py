@@ -193,25 +193,29 @@ class _MapRows(_Stage):
     """Runs `map` and `flat_map`. Their blocks may view the input's, so they are not editable."""
 
     def run(self, block: _Block) -> Generator[_Block, None, None]:
-        limit, flat = self._block_bytes, self._udf.kind == "flat_map"
         with self:
-            for part in parts_of(block.batch, limit):
+            for part in parts_of(block.batch, self._block_bytes):
                 rows = Rows(part, Access.EDIT if block.editable else Access.COPY)
                 collector = Collector(rows)
                 numbered, call = self._function.each(rows)
                 with numbered as items:
-                    for origin, item in items:
-                        results = _iterate(call(item)) if flat else (call(item),)
-                        try:
-                            for result in results:
-                                collector.add(result, origin)
-                                if collector.nbytes >= limit:
-                                    yield _Block(collector.finish(), editable=False)
-                        finally:
-                            if flat:
-                                _close(results)
+                    if self._udf.kind == "map":
+                        while collector.fill(items, call, self._block_bytes):
+                            yield _Block(collector.finish(), editable=False)
+                    else:
+                        for origin, item in items:
+                            yield from self._add_all(_iterate(call(item)), origin, collector)
                 if len(collector):
                     yield _Block(collector.finish(), editable=False)
+
+    def _add_all(self, rows: Iterable[Any], origin: int, collector: Collector) -> Iterator[_Block]:
+        try:
+            for row in rows:
+                collector.add(row, origin)
+                if collector.nbytes >= self._block_bytes:
+                    yield _Block(collector.finish(), editable=False)
+        finally:
+            _close(rows)
 
 
 class _Filter(_Stage):

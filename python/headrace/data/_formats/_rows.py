@@ -4,7 +4,7 @@ import collections
 import itertools
 import operator
 import pickle
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -88,10 +88,7 @@ class Rows:
             self.cells[field.name] = to_cells(field, column, access)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        if not self.cells:
-            return ({} for _ in range(self.batch.num_rows))
-        rows = zip(*self.cells.values(), strict=True)
-        return map(dict, map(zip, itertools.repeat(list(self.cells)), rows))
+        return core.RowDicts(self.cells, self.batch.num_rows)
 
 
 class Collector:
@@ -143,6 +140,21 @@ class Collector:
                 columns[name].append(None)
                 nbytes += 8
         self.nbytes += nbytes
+
+    def fill(
+        self, items: Iterator[tuple[int, Any]], call: Callable[[Any], Any], limit: int
+    ) -> bool:
+        """Adds `call(item)` for each numbered item. Returns whether it stopped at `limit` bytes."""
+        while (room := limit - self.nbytes) > 0:
+            added, other = core.append_plain_results(
+                items, call, self._columns, self._origins, room
+            )
+            self.nbytes += added
+            if other is not None:
+                self.add(*other)
+            elif added < room:
+                return False
+        return True
 
     def _keep(self, name: str, value: Any, origin: int) -> Any:
         """Returns `value` in a form that later edits cannot reach, and counts its bytes."""
