@@ -8,7 +8,7 @@
 #include "block/ipc.h"
 #include "block/rebatcher.h"
 #include "engine/session.h"
-#include "memory/page_allocator.h"
+#include "memory/private_views.h"
 #include "memory/recycling_pool.h"
 #include "ops/operator.h"
 #include "os/machine.h"
@@ -24,8 +24,8 @@ constexpr std::chrono::milliseconds kIdleAfter{1000};
 
 /// A smaller input is copied within the cache, which costs less than mapping it.
 constexpr int64_t kSmallestPrivateView = 16 << 20;
-/// About how many pages are copied in the time of one fault.
-constexpr int64_t kPagesCopiedPerFault = 4;
+/// A page fault costs about as much as copying four pages.
+constexpr double kMostShareWritten = 0.25;
 
 /// Unwinds a task that has all its rows, or has been cancelled.
 struct StopTask : std::exception {};
@@ -119,6 +119,7 @@ class Runner {
       } else if (const auto* unload = std::get_if<protocol::Unload>(&order)) {
         chain_.reset();
         source_.reset();
+        views_.reset();
         if (unload->exit) return;
       }
     }
@@ -191,10 +192,8 @@ class Runner {
       if (source_) {
         run.read(task.descriptor, task.rows, room);
       } else if (Table view = private_view(task.inputs, descriptors, pins)) {
-        const int64_t pages = byte_size(*view) / kPageBytes;
-        const int64_t faults_before = page_faults();
         run.process({std::move(view)});
-        edits_inputs_ = page_faults() - faults_before > pages / kPagesCopiedPerFault;
+        edits_inputs_ = views_->share_written() > kMostShareWritten;
       } else {
         run.process(join(task.inputs, descriptors, std::move(pins)));
       }
@@ -215,8 +214,13 @@ class Runner {
         byte_size(*session_->load(input, descriptors, pins.front())) < kSmallestPrivateView) {
       return nullptr;
     }
-    const Table view = session_->load_privately(input, pins.front());
-    return view ? join_chunks(view, Strings::kJoin) : nullptr;
+    if (!views_) views_ = session_->arena().private_views();
+    const std::shared_ptr<uint8_t> bytes = views_->lend({input.offset, input.size});
+    if (!bytes) return nullptr;
+    using Owners = std::pair<std::shared_ptr<const void>, std::shared_ptr<const void>>;
+    const Table block = decode_block({bytes.get(), static_cast<size_t>(input.size)},
+                                     std::make_shared<Owners>(pins.front(), bytes));
+    return join_chunks(Rows{block, input.first, input.rows}.slice(), Strings::kJoin);
   }
 
   /// One input is a view of memory that may be read again. Several are copied into one batch.
@@ -237,6 +241,7 @@ class Runner {
   UdfHost* host_;
   std::optional<PoolActivity> activity_;
   std::string name_;
+  std::shared_ptr<PrivateViews> views_;
   bool edits_inputs_ = false;
   std::unique_ptr<Source> source_;
   std::unique_ptr<Operator> chain_;

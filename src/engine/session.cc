@@ -104,15 +104,6 @@ Table Session::load(const protocol::Location& location, const std::vector<Fd>& d
   return Rows{table, location.first, location.rows}.slice();
 }
 
-Table Session::load_privately(const protocol::Location& location, std::shared_ptr<const void> pin) {
-  const std::shared_ptr<uint8_t> bytes = arena_->map_privately({location.offset, location.size});
-  if (!bytes) return nullptr;
-  using Owners = std::pair<std::shared_ptr<const void>, std::shared_ptr<const void>>;
-  const Table table = decode_block({bytes.get(), static_cast<size_t>(location.size)},
-                                   std::make_shared<Owners>(std::move(pin), bytes));
-  return Rows{table, location.first, location.rows}.slice();
-}
-
 Handle::~Handle() {
   try {
     session_->send(protocol::Drop{id_});

@@ -44,10 +44,6 @@ class Session : public std::enable_shared_from_this<Session> {
   Table load(const protocol::Location& location, const std::vector<Fd>& descriptors,
              std::shared_ptr<const void> pin);
 
-  /// Like `load` for rows in the arena, as a view whose pages are copied when they are written to.
-  /// Returns null if there can be none.
-  Table load_privately(const protocol::Location& location, std::shared_ptr<const void> pin);
-
   /// Call before a fork. The batches that the child inherits stay valid while any process has the
   /// returned descriptor open, which the caller must close.
   [[nodiscard]] int keep_pins_for_child();

@@ -8,6 +8,7 @@
 
 #include "headrace/error.h"
 #include "memory/page_allocator.h"
+#include "memory/private_views.h"
 #include "os/fork.h"
 
 namespace headrace {
@@ -88,12 +89,8 @@ std::span<uint8_t> Arena::for_writing(Range range) {
   return bytes;
 }
 
-std::shared_ptr<uint8_t> Arena::map_privately(Range range) const {
-  const size_t size = at(range).size();
-  void* base = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_NORESERVE, file_,
-                      range.offset);
-  if (base == MAP_FAILED) return nullptr;
-  return {static_cast<uint8_t*>(base), [size](uint8_t* mapped) { ::munmap(mapped, size); }};
+std::shared_ptr<PrivateViews> Arena::private_views() const {
+  return std::make_shared<PrivateViews>(file_, size_);
 }
 
 }  // namespace headrace

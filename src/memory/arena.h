@@ -11,6 +11,8 @@
 
 namespace headrace {
 
+class PrivateViews;
+
 /// Creates the sparse memory file through which a job's blocks cross processes.
 Fd create_arena_file(int64_t capacity);
 
@@ -34,9 +36,8 @@ class Arena {
   /// Like `at`, for a range about to be overwritten: maps its new pages in one call instead of one
   /// fault each.
   [[nodiscard]] std::span<uint8_t> for_writing(Range range);
-  /// Maps a range anew, for as long as the result lives, so that what is written there is seen
-  /// nowhere else. Returns null if the kernel refuses.
-  [[nodiscard]] std::shared_ptr<uint8_t> map_privately(Range range) const;
+  /// Maps the arena a second time.
+  [[nodiscard]] std::shared_ptr<PrivateViews> private_views() const;
 
  private:
   void map_at(void* address, int flags);

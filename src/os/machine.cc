@@ -72,12 +72,6 @@ int64_t usable_memory() {
   return memory;
 }
 
-int64_t page_faults() {
-  rusage usage{};
-  ::getrusage(RUSAGE_THREAD, &usage);
-  return usage.ru_minflt;  // NOLINT(cppcoreguidelines-pro-type-union-access)
-}
-
 void raise_descriptor_limit() {
   constexpr rlim_t kAmple = 1 << 16;  // some programs close every possible descriptor, one by one
   rlimit limit{};

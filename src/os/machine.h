@@ -18,9 +18,6 @@ CgroupLimits read_cgroup_limits(const std::string& membership, const std::string
 int usable_cores();
 int64_t usable_memory();
 
-/// The page faults that the calling thread has taken without waiting for a disk.
-int64_t page_faults();
-
 /// Lets this process open as many descriptors as it may allow itself. The usual default is 1,024.
 void raise_descriptor_limit();
 

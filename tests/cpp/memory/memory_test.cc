@@ -12,6 +12,7 @@
 #include "memory/budget.h"
 #include "memory/copy.h"
 #include "memory/page_allocator.h"
+#include "memory/private_views.h"
 #include "memory/recycling_pool.h"
 
 namespace headrace {
@@ -30,6 +31,22 @@ TEST(Budget, IsExceededOnlyByAnOverdraftAndLeasesGiveItBack) {
   }
   EXPECT_EQ(budget.in_use(), 0);
   EXPECT_EQ(budget.peak(), 15);
+}
+
+TEST(PrivateViews, ShowTheArenaAsItIsNowAndKeepWritesToThemselves) {
+  Arena arena(create_arena_file(16 * kPageBytes));
+  const Range range{4 * kPageBytes, 8 * kPageBytes};
+  const std::span<uint8_t> shared = arena.at(range);
+  const auto views = arena.private_views();
+  for (uint8_t round = 1; round <= 4; ++round) {
+    std::ranges::fill(shared, round);
+    const std::shared_ptr<uint8_t> view = views->lend(range);
+    ASSERT_NE(view, nullptr);
+    EXPECT_EQ(views->lend(range), nullptr);
+    EXPECT_EQ(std::count(view.get(), view.get() + range.size, round), range.size);
+    if (round == 2) view.get()[5 * kPageBytes] = 0;
+    EXPECT_EQ(std::ranges::count(shared, round), range.size);
+  }
 }
 
 TEST(PageAllocator, AgreesWithAPageByPageModel) {
