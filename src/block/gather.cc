@@ -16,6 +16,7 @@
 #include <unordered_map>
 
 #include "block/dense.h"
+#include "block/unused.h"
 #include "memory/recycling_pool.h"
 
 namespace headrace {
@@ -101,15 +102,23 @@ class GeneralGather {
   }
 
   [[nodiscard]] arrow::ArrayVector operator()(int column) const {
-    const arrow::Result<Array> taken = by_kernels(column);
-    if (taken.ok()) return {*taken};
-    if (taken.status().IsOutOfMemory()) check(taken.status());
+    std::vector<const arrow::ArrayData*> sources;
+    sources.reserve(groups_.size());
+    for (const Group& group : groups_) sources.push_back(&group.source->column(column));
+    const auto trimmed = [&](const Array& gathered) {
+      return arrow::ArrayVector{arrow::MakeArray(without_unused(gathered->data(), sources))};
+    };
+    if (!has_list_views(*sources.front()->type)) {
+      const arrow::Result<Array> taken = by_kernels(column);
+      if (taken.ok()) return trimmed(*taken);
+      if (taken.status().IsOutOfMemory()) check(taken.status());
+    }
     // Arrow cannot take from every type, nor join every dictionary, nor hold strings past 2 GiB.
     arrow::ArrayVector singles;
     for (const RowRef& ref : rows_)
       singles.push_back(array(*ref.source, column)->Slice(ref.row, 1));
     const arrow::Result<Array> joined = arrow::Concatenate(singles, recycling_pool());
-    return joined.ok() ? arrow::ArrayVector{*joined} : singles;
+    return joined.ok() ? trimmed(*joined) : singles;
   }
 
  private:

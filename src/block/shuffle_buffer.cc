@@ -23,7 +23,9 @@ int64_t below(std::mt19937_64& random, int64_t bound) {
 }  // namespace
 
 ShuffleBuffer::Piece::Piece(const Table& rows)
-    : RowSource(rows), left(rows->num_rows()), bytes(byte_size(*rows)) {}
+    : RowSource(rows),
+      left(rows->num_rows()),
+      bytes(byte_size(*rows) + (left * int64_t{sizeof(slots[0])})) {}
 
 ShuffleBuffer::ShuffleBuffer(LocalShuffle options, int64_t batch_rows, const std::string& origin)
     : batch_rows_(std::max<int64_t>(batch_rows, 1)),

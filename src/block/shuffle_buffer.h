@@ -38,7 +38,9 @@ class ShuffleBuffer {
   Table draw();
 
   [[nodiscard]] int64_t rows_pushed() const { return rows_pushed_; }
-  [[nodiscard]] int64_t bytes_held() const { return bytes_; }
+  [[nodiscard]] int64_t bytes_held() const {
+    return bytes_ + static_cast<int64_t>(slots_.size() * sizeof(Slot));
+  }
 
  private:
   struct Piece : RowSource {

@@ -115,6 +115,12 @@ Table Stream::next_block() {
     }
     shuffle_->push(received->table);
     publish(shuffle_->rows_pushed(), /*ends_slice=*/true);
+    if (shuffle_->bytes_held() > session_->welcome().budget / 2 && options_.on_notice &&
+        !std::exchange(warned_of_shuffle_, true)) {
+      options_.on_notice(
+          "The local shuffle's buffer has outgrown half the memory budget, and the rest of it is "
+          "held beyond the budget. Lower local_shuffle_buffer_size, or raise object_store_memory.");
+    }
     if (options_.on_wait) options_.on_wait();  // a large buffer takes long to fill
   }
   return shuffle_->draw();

@@ -84,6 +84,7 @@ class Stream {
   Schema schema_;
   bool ended_ = false;
   bool closed_ = false;
+  bool warned_of_shuffle_ = false;
   bool explained_ = false;
   PassStats stats_;
   std::chrono::duration<double> waited_{};

@@ -151,10 +151,54 @@ def test_a_functions_error_is_not_hidden_by_the_buffer():
     ("options", "message"),
     [
         ({"batch_size": None}, "needs a batch_size"),
-        ({"buffer": 0}, "local_shuffle_buffer_size must be at least 1"),
+        ({"buffer": -1}, "local_shuffle_buffer_size must be at least 1"),
         ({"seed": -1}, "local_shuffle_seed must be at least 0"),
     ],
 )
 def test_bad_arguments_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         shuffled(headrace.data.range(10), **options)
+
+
+def test_a_buffer_of_no_rows_holds_one_batch():
+    source = headrace.data.range(100)
+    assert shuffled(source, buffer=0) == shuffled(source, buffer=10) != list(range(100))
+
+
+@pytest.mark.parametrize(
+    "encode",
+    [
+        lambda text: text.dictionary_encode(),
+        lambda text: text.cast(pa.string_view()),
+        lambda text: pa.StructArray.from_arrays([text.cast(pa.string_view())], ["inner"]),
+        lambda text: pa.ListViewArray.from_arrays(range(len(text)), [1] * len(text), text),
+    ],
+    ids=["dictionary", "string view", "nested view", "list view"],
+)
+def test_batches_do_not_drag_along_the_values_of_earlier_rows(encode):
+    def block(first):
+        numbers = range(first, first + 200)
+        return pa.table({"id": numbers, "x": encode(pa.array([f"{n:050}" for n in numbers]))})
+
+    blocks = [block(first) for first in range(0, 20_000, 200)]
+    batches = list(
+        headrace.data.from_blocks(blocks).iter_batches(
+            batch_size=100, batch_format="pyarrow", local_shuffle_buffer_size=400
+        )
+    )
+    assert max(batch.get_total_buffer_size() for batch in batches) < 10 * blocks[0].nbytes
+    got = sorted((row for batch in batches for row in batch.to_pylist()), key=lambda r: r["id"])
+    assert got == [row for each in blocks for row in each.to_pylist()]
+
+
+def test_categories_that_all_blocks_share_stay_whole():
+    names = pa.array([f"name {n}" for n in range(1000)])
+    blocks = [pa.table({"x": pa.DictionaryArray.from_arrays([n] * 50, names)}) for n in range(20)]
+    options = {"batch_size": 10, "batch_format": "pyarrow", "local_shuffle_buffer_size": 120}
+    for batch in headrace.data.from_blocks(blocks).iter_batches(**options):
+        assert batch["x"].chunk(0).dictionary.equals(names)
+
+
+def test_a_buffer_beyond_half_the_budget_warns_once(caplog):
+    assert sorted(shuffled(heavy(120, 4), buffer=100)) == list(range(120))
+    assert caplog.text.count("outgrown half the memory budget") == 1

@@ -76,7 +76,8 @@ class DataIterator(abc.ABC):
         batch_rows = _checks.optional_count("batch_size", batch_size)
         prefetch = min(_checks.integer("prefetch_batches", prefetch_batches, 0), _MOST_PREFETCH)
         form = _formats.check_format(batch_format)
-        buffer = _checks.optional_count("local_shuffle_buffer_size", local_shuffle_buffer_size)
+        size = 1 if local_shuffle_buffer_size == 0 else local_shuffle_buffer_size
+        buffer = _checks.optional_count("local_shuffle_buffer_size", size)
         if buffer and not batch_rows:
             raise ValueError("local_shuffle_buffer_size needs a batch_size")
         seed = _checks.seed("local_shuffle_seed", local_shuffle_seed)
