@@ -24,8 +24,8 @@ constexpr std::chrono::milliseconds kIdleAfter{1000};
 
 /// A smaller input is copied within the cache, which costs less than mapping it.
 constexpr int64_t kSmallestPrivateView = 16 << 20;
-/// A page fault costs about as much as copying four pages.
-constexpr double kMostShareWritten = 0.25;
+/// About how many pages are copied in the time of one fault.
+constexpr int64_t kPagesCopiedPerFault = 4;
 
 /// Unwinds a task that has all its rows, or has been cancelled.
 struct StopTask : std::exception {};
@@ -192,8 +192,9 @@ class Runner {
       if (source_) {
         run.read(task.descriptor, task.rows, room);
       } else if (Table view = private_view(task.inputs, descriptors, pins)) {
+        const int64_t bytes = byte_size(*view);
         run.process({std::move(view)});
-        edits_inputs_ = views_->share_written() > kMostShareWritten;
+        edits_inputs_ = views_->bytes_written() > bytes / kPagesCopiedPerFault;
       } else {
         run.process(join(task.inputs, descriptors, std::move(pins)));
       }

@@ -13,9 +13,9 @@
 namespace headrace {
 namespace {
 
-/// The part of some pages of a private mapping that are this process's own copies, or 1 if the
-/// kernel will not say.
-double share_copied(const uint8_t* first, int64_t bytes) {
+/// How much of a private mapping's range is this process's own copy: all of it, if the kernel will
+/// not say.
+int64_t bytes_copied(const uint8_t* first, int64_t bytes) {
   constexpr uint64_t kPresent = uint64_t{1} << 63;
   constexpr uint64_t kSwapped = uint64_t{1} << 62;
   constexpr uint64_t kOfFile = uint64_t{1} << 61;
@@ -26,13 +26,13 @@ double share_copied(const uint8_t* first, int64_t bytes) {
   const auto size = static_cast<ssize_t>(entries.size() * sizeof(uint64_t));
   // Opened each time, since a forked child must not read its parent's.
   const Fd map(::open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC));
-  if (!map || ::pread(map.get(), entries.data(), size, start * 8) != size) return 1;
+  if (!map || ::pread(map.get(), entries.data(), size, start * 8) != size) return bytes;
   const auto copied = std::ranges::count_if(entries, [](uint64_t entry) {
     return (entry & (kPresent | kSwapped)) != 0 && (entry & kOfFile) == 0;
   });
   // A kernel that reports nothing at all may be one that only pretends to have this file.
-  if (std::ranges::all_of(entries, [](uint64_t entry) { return entry == 0; })) return 1;
-  return static_cast<double>(copied) / static_cast<double>(entries.size());
+  if (std::ranges::all_of(entries, [](uint64_t entry) { return entry == 0; })) return bytes;
+  return copied * page;
 }
 
 }  // namespace
@@ -57,9 +57,9 @@ std::shared_ptr<uint8_t> PrivateViews::lend(Range range) {
 }
 
 void PrivateViews::take_back(Range range) {
-  share_written_ = share_copied(base_ + range.offset, range.size);
+  bytes_written_ = bytes_copied(base_ + range.offset, range.size);
   // If the copies cannot be dropped, as when they are locked in memory, nothing is lent again.
-  lent_ = share_written_ > 0 && ::madvise(base_ + range.offset, range.size, MADV_DONTNEED) != 0;
+  lent_ = bytes_written_ > 0 && ::madvise(base_ + range.offset, range.size, MADV_DONTNEED) != 0;
 }
 
 }  // namespace headrace

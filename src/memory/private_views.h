@@ -22,8 +22,8 @@ class PrivateViews : public std::enable_shared_from_this<PrivateViews> {
 
   /// Returns null while the last view lives. The range must start at a page, and lie in the arena.
   [[nodiscard]] std::shared_ptr<uint8_t> lend(Range range);
-  /// The part of the last returned view that had been written to, from 0 to 1.
-  [[nodiscard]] double share_written() const { return share_written_; }
+  /// The size of the pages that were written to in the last view to end.
+  [[nodiscard]] int64_t bytes_written() const { return bytes_written_; }
 
  private:
   void take_back(Range range);
@@ -31,7 +31,7 @@ class PrivateViews : public std::enable_shared_from_this<PrivateViews> {
   int64_t size_;
   uint8_t* base_ = nullptr;
   std::atomic<bool> lent_ = false;
-  std::atomic<double> share_written_ = 0;
+  std::atomic<int64_t> bytes_written_ = 0;
 };
 
 }  // namespace headrace
