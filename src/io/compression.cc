@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "block/block.h"
+#include "headrace/error.h"
 #include "memory/recycling_pool.h"
 
 namespace headrace {
@@ -27,6 +28,12 @@ std::shared_ptr<arrow::io::InputStream> decompressed(
     std::unique_ptr<arrow::util::Codec> codec;  // which the stream only borrows
     std::shared_ptr<arrow::io::InputStream> stream;
   };
+  if (codec == "snappy") {
+    throw Error(
+        ErrorKind::kInvalid,
+        "Snappy files are not decompressed. Ask for the compression \"uncompressed\" to get "
+        "their bytes as they are");
+  }
   const auto owned = std::make_shared<Owned>();
   owned->codec =
       unwrap(arrow::util::Codec::Create(unwrap(arrow::util::Codec::GetCompressionType(codec))));
