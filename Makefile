@@ -52,6 +52,7 @@ lint: $(VENV)/lint-ready
 
 # BASE=REVISION limits it to what has changed since.
 tidy: build $(VENV)/lint-ready
+	$(VENV)/bin/cmake build/release -DHEADRACE_BENCHMARKS=ON
 	.ci/tidy build/release $(BASE)
 
 format: $(VENV)/lint-ready
@@ -62,7 +63,7 @@ format: $(VENV)/lint-ready
 .PHONY: bench bench-quick bench-tune bench-micro bench-setup
 PEERS := build/bench/peers
 
-bench: bench-setup
+bench: bench-setup bench-micro
 	$(VENV)/bin/python -m benchmarks run --checks $(ARGS)
 
 bench-quick: bench-setup

@@ -86,7 +86,7 @@ class Machine {
   size_t most_running_ = 0;
 };
 
-/// An item is a block that has reached a consumer, each of which was a task of every segment.
+/// An item is a block that a task has made, so one that reaches a consumer counts for each segment.
 void schedule(benchmark::State& state) {
   constexpr int64_t kBlocksPerTurn = 1024;
   Machine machine(static_cast<int32_t>(state.range(0)), static_cast<int32_t>(state.range(1)),
@@ -99,7 +99,7 @@ void schedule(benchmark::State& state) {
       break;
     }
   }
-  state.SetItemsProcessed(blocks);
+  state.SetItemsProcessed(blocks * state.range(0));
   state.counters["workers"] = static_cast<double>(machine.most_running());
 }
 BENCHMARK(schedule)

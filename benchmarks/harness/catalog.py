@@ -55,6 +55,7 @@ ENGINES = {
         jobs=tuple(job for job in JOBS if job not in ("xgboost_job", "lightgbm_job")),
         why_not_the_others="it has no trainers",
         notes={
+            "first_batch": "its time includes pandas, which Arrow imports to make an ndarray",
             "slow_consumer": "the slow stage is in the consumer's loop",
             "training_prefetch": _THREADS,
             "parquet_split": _THREADS,

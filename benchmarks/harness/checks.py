@@ -1,13 +1,16 @@
 """Measures Headrace alone: its fixed costs, and how it grows with cores and with its input."""
 
 import dataclasses
+import json
+import subprocess
 from collections.abc import Callable
 
 from benchmarks.harness import data, machine
 from benchmarks.harness.results import Results, Series
-from benchmarks.harness.runner import Run, Runner, describe, pinned
+from benchmarks.harness.runner import ROOT, Run, Runner, describe, pinned
 from benchmarks.jobs.inputs import Inputs, cores
 
+MICRO_BENCHMARKS = ROOT / "build/release/benchmarks/cpp/micro_benchmarks"
 PROBES = ["ready_batch", "report", "at_rest"]
 CPU_BOUND = ["row_map", "jpeg_loader"]
 # What grows tenfold: the job before, its share of the scale, and the job after.
@@ -35,6 +38,8 @@ def check(runner: Runner, results: Results, rounds: int, save: Callable[[], None
         return lambda: runner.probe(name)
 
     plan = {name: probe(name) for name in PROBES}
+    if MICRO_BENCHMARKS.exists():
+        plan["scheduler"] = _scheduler
     if cores() >= 2:
         plan |= {f"{name} on {n}": job(name, on_cores=n) for name in CPU_BOUND for n in (1, 2)}
     for what, (before, share, after) in TENFOLD.items():
@@ -48,3 +53,13 @@ def check(runner: Runner, results: Results, rounds: int, save: Callable[[], None
             results.checks[name].runs.append(run)
             print(f"{name:30} {describe(run)}", flush=True)
             save()
+
+
+def _scheduler() -> Run:
+    """The rate of the slowest of Google Benchmark's cases."""
+    options = ["--benchmark_filter=^schedule", "--benchmark_format=json"]
+    done = subprocess.run([MICRO_BENCHMARKS, *options], capture_output=True, text=True)
+    cases = json.loads(done.stdout)["benchmarks"] if done.returncode == 0 else []
+    if not cases or any(case.get("error_occurred") for case in cases):
+        return {"failure": "a case failed", "output": done.stderr.strip()[-300:]}
+    return {"blocks_per_s": min(case["items_per_second"] for case in cases)}

@@ -24,7 +24,7 @@ def compare(
     unavailable = {engine: runner.why_unavailable(engine) for engine in engines}
     tuned = tuning.load()
     for job in jobs:
-        row = {name: _planned(job, name, unavailable[name], tuned.get(job, {})) for name in engines}
+        row = {name: _planned(job, name, unavailable[name], tuned.get(job)) for name in engines}
         results.jobs[job], results.measured[job] = row, machine.stamp()
         for _ in range(rounds):
             for engine, series in row.items():
@@ -38,14 +38,16 @@ def compare(
                 save()
 
 
-def _planned(job: str, name: str, unavailable: str | None, tuned: tuning.Settings) -> Series:
+def _planned(job: str, name: str, unavailable: str | None, tuned: tuning.Settings | None) -> Series:
     engine = ENGINES[name]
     if job not in engine.jobs:
         return Series(skipped=engine.why_not_the_others)
     if unavailable:
         return Series(skipped=unavailable)
     if name == "ray-tuned":
+        if tuned is None:
+            return Series(skipped="no search was made")
         if not tuned:
-            return Series(skipped="the best settings found are the defaults")
+            return Series(skipped="no setting that was tried beat the defaults")
         return Series(note=tuning.describe(tuned))
     return Series(note=engine.notes.get(job))

@@ -27,7 +27,7 @@ _COUNTRIES = ["Brazil", "Côte d'Ivoire", "France", "India", "Japan", "United Ki
 
 
 def _facts(tally: Tally) -> Facts:
-    return {"rows": tally.rows, "total": tally.total}
+    return {"rows": tally.rows, "total": tally.total, "marks": tally.marks}
 
 
 def _store(columns: work.Columns, stem: pathlib.Path) -> Any:
@@ -124,9 +124,12 @@ def _jpeg(stem: pathlib.Path, ids: range, random: np.random.Generator) -> Facts:
     top = random.uniform(0, photograph.height - zoom * height)
     box = (left, top, left + zoom * width, top + zoom * height)
     path = stem.with_suffix(".jpg")
-    photograph.resize((width, height), box=box).save(
-        path, quality=int(random.integers(85, 99)), subsampling=int(random.choice([0, 2]))
-    )
+    picture = photograph.resize((width, height), box=box)
+    cells = work.MARK_BITS
+    for bit in range(cells):
+        cell = (width * bit // cells, height - height // cells, width * (bit + 1) // cells, height)
+        picture.paste("white" if ids.start >> bit & 1 else "black", cell)
+    picture.save(path, quality=int(random.integers(85, 99)), subsampling=int(random.choice([0, 2])))
     return _facts(work.tally_images(work.normalise(work.decode(str(path))[None])))
 
 

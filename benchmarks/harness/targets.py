@@ -124,3 +124,6 @@ def _of_checks(checks: dict[str, Series]) -> Iterator[Verdict]:
         value = ratio(checks.get(large), checks.get(small), figure)
         measure = f"{_NAMES[figure]}, with ten times the {what} / without"
         yield Verdict(6, TENFOLD[what][2], measure, value, limit, False, failed(small, large))
+    rate = checks.get("scheduler", Series()).median("blocks_per_s")
+    measure = "blocks a second with 256 workers, in the slowest case"
+    yield Verdict(7, "scheduler", measure, rate, 100_000, True, failed("scheduler"))

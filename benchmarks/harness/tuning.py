@@ -46,5 +46,5 @@ def search(runner: running.Runner, jobs: Iterable[str], candidates: Mapping[str,
     lines = []
     for job in jobs:
         chosen = best(seconds, candidates)
-        lines.append(f"{job} = {{ {describe(chosen)} }}" if chosen else f"# {job}: the defaults")
+        lines.append(f"{job} = {{ {describe(chosen)} }}" if chosen else f"{job} = {{}}")
     return "\n".join(lines)

@@ -10,6 +10,7 @@ from benchmarks.jobs.work import Array, Tally, WrongOutputError
 
 # JPEG decoders and resampling filters differ, and so do the bins of trees. The rest is exact.
 _TOLERANCES = {"jpeg_loader": 0.02, "xgboost_job": 0.02, "lightgbm_job": 0.02}
+SAMPLED = ("feature_0", "feature_39")
 
 
 def verify(job: str, inputs: Inputs, got: Tally) -> None:
@@ -18,10 +19,10 @@ def verify(job: str, inputs: Inputs, got: Tally) -> None:
         agrees = math.isclose(got.total, wanted.total, rel_tol=_TOLERANCES[job])
     else:
         agrees = (got.total - wanted.total) % 2**32 == 0  # a batch's sum of bits wraps around
-    if got.rows != wanted.rows or not agrees:
+    if got.rows != wanted.rows or got.marks != wanted.marks or not agrees:
         raise WrongOutputError(
-            f"{job} gave {got.rows} rows with a total of {got.total}, "
-            f"not {wanted.rows} with {wanted.total}"
+            f"{job} gave {got.rows} rows with a total of {got.total} and marks of {got.marks}, "
+            f"not {wanted.rows} with {wanted.total} and {wanted.marks}"
         )
 
 
@@ -30,21 +31,21 @@ def verify_training_error(error: float) -> None:
         raise WrongOutputError(f"the model gets {error:.0%} of its training rows wrong")
 
 
-def tally_shuffled(inputs: Inputs, batches: list[Array]) -> Tally:
-    """Counts the distinct stored values of `feature_0` among `batches`, if they are shuffled.
+def tally_shuffled(inputs: Inputs, batches: list[tuple[Array, Array]]) -> Tally:
+    """Counts the distinct stored rows among `batches` of the SAMPLED columns, if they are shuffled.
 
     An engine that keeps no order may take any of the table's rows, so no sum can be expected.
     """
     import pyarrow.parquet as pq
 
-    delivered = np.concatenate(batches)
+    delivered, partners = (np.concatenate(side) for side in zip(*batches, strict=True))
     order = np.argsort(delivered)
     ranked = delivered[order]
     found = still_adjacent = 0
     for path in inputs.files("table"):
-        stored = pq.ParquetFile(path).read(["feature_0"])["feature_0"].to_numpy()
+        stored, beside = work.as_numpy(pq.ParquetFile(path).read(list(SAMPLED))).values()
         ranks = np.searchsorted(ranked, stored).clip(max=len(ranked) - 1)
-        positions = order[ranks[ranked[ranks] == stored]]
+        positions = order[ranks[(ranked[ranks] == stored) & (partners[order[ranks]] == beside)]]
         found += len(positions)
         still_adjacent += int((np.diff(positions) == 1).sum())
         if found == len(delivered):
@@ -71,7 +72,8 @@ def _expected(job: str, inputs: Inputs) -> Tally:
             return Tally(inputs.shuffled_rows, inputs.shuffled_rows)
     facts = inputs.facts(DATA_SETS[job])
     is_boosting = job in ("xgboost_job", "lightgbm_job")
-    return Tally(int(facts["rows"]), facts["positive_labels" if is_boosting else "total"])
+    total = facts["positive_labels" if is_boosting else "total"]
+    return Tally(int(facts["rows"]), total, marks=int(facts.get("marks", 0)))
 
 
 def _tensor_range(rows: int, shape: tuple[int, ...], factor: int) -> Tally:

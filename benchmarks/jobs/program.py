@@ -94,6 +94,7 @@ def main(
 
 def consume_shuffled(inputs: Inputs, batches: Iterable[Columns]) -> Outcome:
     """The consumer of `small_batches`, whose check is too slow to be inside the job's time."""
-    kept: list[Array] = []
-    waits = work.drain(batches, lambda batch: kept.append(batch["feature_0"].copy()))
+    kept: list[tuple[Array, Array]] = []
+    one, other = expected.SAMPLED
+    waits = work.drain(batches, lambda batch: kept.append((batch[one].copy(), batch[other].copy())))
     return Outcome(lambda: dataclasses.replace(expected.tally_shuffled(inputs, kept), waits=waits))

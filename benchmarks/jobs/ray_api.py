@@ -1,5 +1,6 @@
 """The jobs in Ray's API: `headrace run -m` runs them on Headrace, and `python -m` on Ray."""
 
+import importlib.machinery
 import os
 import re
 import sys
@@ -251,6 +252,14 @@ _IMPORTS = {"jpeg_loader": ["torch", "ray.train"]} | {
 }
 
 
+class _WithoutTorch(importlib.machinery.PathFinder):
+    """Ray's driver imports torch if it is installed, which would count against its memory."""
+
+    @classmethod
+    def find_spec(cls, fullname: str, *args: Any, **kwargs: Any) -> Any:
+        return None if fullname == "torch" else super().find_spec(fullname, *args, **kwargs)
+
+
 def main() -> None:
     parser = program.parser(__doc__, JOBS)
     parser.add_argument("--block-mib", type=int, help="target_max_block_size")
@@ -261,6 +270,8 @@ def main() -> None:
     if "headrace" not in sys.modules:
         isolation.require()
         os.environ["RAY_TRAIN_V2_ENABLED"] = "0"  # only the older trainers take `params`
+        if "torch" not in _IMPORTS.get(arguments.job, []):
+            sys.meta_path[sys.meta_path.index(importlib.machinery.PathFinder)] = _WithoutTorch
         if arguments.job in _TRAINERS:
             cpus += 1  # Ray reads nothing while the training worker holds every CPU
     ray.init(

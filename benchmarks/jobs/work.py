@@ -24,6 +24,8 @@ BLOCKS_PER_SEED, BLOCK_ROWS = 8, 128
 TRAINERS = 8
 CHECK_SHAPE, BULK_SHAPE = (80, 80, 4), (1280,)
 IMAGE_SIZE = (224, 224)
+MARK_BITS = 14
+"""Each picture has its number along its lower edge, in black and white cells."""
 IMAGE_MEAN, IMAGE_DEVIATION = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 BOOSTING_ROUNDS = 10
 BOOSTING_PARAMS = {
@@ -59,11 +61,14 @@ class Tally:
     rows: int = 0
     total: float = 0
     waits: list[float] = dataclasses.field(default_factory=list)
+    marks: int = 0
+    """A second total, which is exact where the first cannot be."""
 
     def __iadd__(self, other: "Tally") -> "Tally":
         self.rows += other.rows
         self.total += other.total
         self.waits += other.waits
+        self.marks += other.marks
         return self
 
 
@@ -88,7 +93,7 @@ def drain(batches: Iterable[T], use: Callable[[T], object]) -> list[float]:
 def consume(batches: Iterable[T], tally: Callable[[T], Tally]) -> Tally:
     whole = Tally()
     waits = drain(batches, lambda batch: whole.__iadd__(tally(batch)))
-    return Tally(whole.rows, whole.total, waits)
+    return dataclasses.replace(whole, waits=waits)
 
 
 def consume_first(batches: Iterable[T], tally: Callable[[T], Tally]) -> Tally:
@@ -206,7 +211,9 @@ def tally_images(images: Array) -> Tally:
     if images.dtype != np.float32 or images.shape[1:] != (3, *IMAGE_SIZE):
         raise WrongOutputError(f"a batch of images is {images.dtype}{list(images.shape)}")
     energy = np.square(images[:, :, : IMAGE_SIZE[0] // 2 : 4, ::8]).sum(axis=(0, 2, 3))
-    return Tally(len(images), float(energy @ [1, 3, 9]))
+    cell = IMAGE_SIZE[1] // MARK_BITS
+    numbers = (images[:, 0, -cell // 2, cell // 2 :: cell] > 0) @ (1 << np.arange(MARK_BITS))
+    return Tally(len(images), float(energy @ [1, 3, 9]), marks=int(((numbers + 1) ** 2).sum()))
 
 
 def tally_tensors(images: Any) -> Tally:

@@ -111,15 +111,21 @@ def test_check_notices_one_wrong_value_and_swapped_columns(inputs):
             expected.verify("parquet_scan", inputs, work.tally_numbers(wrong))
 
 
-def test_check_notices_rows_that_are_unshuffled_or_repeated(inputs):
-    stored = pq.read_table(inputs.folder("table"))["feature_0"].to_numpy()[: inputs.shuffled_rows]
+def test_check_notices_rows_that_are_unshuffled_repeated_or_torn(inputs):
+    def verify(one, other):
+        expected.verify("small_batches", inputs, expected.tally_shuffled(inputs, [(one, other)]))
+
+    table = pq.read_table(inputs.folder("table")).slice(0, inputs.shuffled_rows)
+    one, other = (table[name].to_numpy() for name in expected.SAMPLED)
     with pytest.raises(work.WrongOutputError, match="not shuffled"):
-        expected.tally_shuffled(inputs, [stored])
-    shuffled = np.random.default_rng(0).permutation(stored)
-    expected.verify("small_batches", inputs, expected.tally_shuffled(inputs, [shuffled]))
-    shuffled[0] = shuffled[1]
+        verify(one, other)
+    order = np.random.default_rng(0).permutation(len(one))
+    verify(one[order], other[order])
     with pytest.raises(work.WrongOutputError):
-        expected.verify("small_batches", inputs, expected.tally_shuffled(inputs, [shuffled]))
+        verify(one[order], other)
+    order[0] = order[1]
+    with pytest.raises(work.WrongOutputError):
+        verify(one[order], other[order])
 
 
 @pytest.mark.skipif(not HAS_IMAGING, reason="needs Pillow and torch")
@@ -128,6 +134,9 @@ def test_check_notices_swapped_colours(inputs):
     expected.verify("jpeg_loader", inputs, work.tally_images(work.normalise(images)))
     with pytest.raises(work.WrongOutputError):
         expected.verify("jpeg_loader", inputs, work.tally_images(work.normalise(images[..., ::-1])))
+    images[0, -16:] = images[1, -16:]  # as if a picture with the same colours had come twice
+    with pytest.raises(work.WrongOutputError):
+        expected.verify("jpeg_loader", inputs, work.tally_images(work.normalise(images)))
 
 
 def test_job_without_its_data_says_how_to_write_it(tmp_path):
