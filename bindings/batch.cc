@@ -9,6 +9,7 @@
 
 #include "bindings.h"
 #include "block/block.h"
+#include "block/limits.h"
 #include "headrace/error.h"
 #include "ndarray.h"
 
@@ -36,15 +37,21 @@ Block from_columns(const std::vector<std::string>& names, const std::vector<nb::
                                            " rows, not " + std::to_string(rows));
     }
   }
-  return {arrow::Table::Make(arrow::schema(std::move(fields)), std::move(columns), rows), false};
+  const Schema schema = arrow::schema(std::move(fields));
+  check_limits(*schema, "a batch");
+  return {arrow::Table::Make(schema, std::move(columns), rows), false};
 }
 
 Block from_arrow(nb::handle table) {
   const nb::object capsule = table.attr("__arrow_c_stream__")();
   void* stream = PyCapsule_GetPointer(capsule.ptr(), "arrow_array_stream");
   if (stream == nullptr) throw nb::python_error();
-  const auto reader =
-      unwrap(arrow::ImportRecordBatchReader(static_cast<ArrowArrayStream*>(stream)));
+  const auto imported = arrow::ImportRecordBatchReader(static_cast<ArrowArrayStream*>(stream));
+  if (!imported.ok() && imported.status().message().starts_with("Recursion level")) {
+    throw nested_too_deeply("a column");
+  }
+  const auto reader = unwrap(imported);
+  check_limits(*reader->schema(), "a batch");
   return {unwrap(reader->ToTable())->ReplaceSchemaMetadata(nullptr), false};
 }
 

@@ -126,8 +126,9 @@ TEST(ShuffleBuffer, HoldsUnderTwiceItsRowsHoweverLongTheStream) {
     buffer.wants_block() ? buffer.push(block) : void(buffer.draw());
     most = std::max(most, buffer.bytes_held());
   }
-  EXPECT_GT(most, 3000 * 8);
-  EXPECT_LT(most, 2 * 3000 * 8);
+  // A row has 8 bytes of its own and 8 for its place, and each place in the buffer takes 16.
+  EXPECT_GT(most, 3000 * (16 + 16));
+  EXPECT_LT(most, 3000 * ((2 * 16) + 16));
 }
 
 TEST(Ipc, TheOwnerLivesAsLongAsAnyColumn) {
