@@ -39,11 +39,18 @@ void bind_origin(nb::module_& module) {
                                   SourceSpec{std::move(input), parts, std::move(file_system)},
                                   {0, workers}};
                   })
-      .def_static("stored", [](std::string name, uint64_t store, int64_t blocks, int64_t rows,
-                               int64_t bytes, const std::optional<nb::bytes>& schema) {
-        return Origin{std::move(name),
-                      StoredInput{store, blocks, rows, bytes,
-                                  schema ? std::optional(to_string(*schema)) : std::nullopt}};
+      .def_static("stored",
+                  [](std::string name, uint64_t store, int64_t blocks, int64_t rows, int64_t bytes,
+                     const std::optional<nb::bytes>& schema) {
+                    return Origin{
+                        std::move(name),
+                        StoredInput{store, blocks, rows, bytes,
+                                    schema ? std::optional(to_string(*schema)) : std::nullopt}};
+                  })
+      .def("with_retries", [](Origin origin, int32_t retries, bool after_errors) {
+        origin.concurrency.retries = retries;
+        std::get<SourceSpec>(origin.input).retries_reads = after_errors;
+        return origin;
       });
 }
 
@@ -61,13 +68,13 @@ void bind_step(nb::module_& module) {
                   [](std::string name, int64_t rows) { return Step{std::move(name), Limit{rows}}; })
       .def_static("udf", [](std::string name, const nb::bytes& payload, int64_t batch_rows,
                             bool keeps_rows, bool stateful, bool expands, int32_t at_start,
-                            int32_t most, int32_t lanes, double gpus) {
+                            int32_t most, int32_t lanes, double gpus, int32_t retries) {
         return Step{std::move(name), Udf{to_string(payload),
                                          batch_rows,
                                          keeps_rows,
                                          stateful,
                                          expands,
-                                         {at_start, most, lanes, gpus}}};
+                                         {at_start, most, lanes, gpus, retries}}};
       });
 }
 
@@ -80,8 +87,9 @@ void bind_plan(nb::module_& module) {
   nb::class_<LogicalPlan>(module, "Plan")
       .def("__init__",
            [](LogicalPlan* self, Origin origin, std::vector<Step> steps, int64_t block_bytes,
-              bool ordered) {
-             new (self) LogicalPlan{std::move(origin), std::move(steps), block_bytes, ordered};
+              bool ordered, int64_t most_skips) {
+             new (self)
+                 LogicalPlan{std::move(origin), std::move(steps), block_bytes, ordered, most_skips};
            })
       .def(
           "known_schema", [](const LogicalPlan& plan) { return empty_batch(known_schema(plan)); },

@@ -16,6 +16,7 @@ void bind_stats(nb::module_& module) {
   nb::class_<StageStats>(module, "StageStats")
       .def_ro("name", &StageStats::name)
       .def_ro("tasks", &StageStats::tasks)
+      .def_ro("retries", &StageStats::retries)
       .def_ro("blocks", &StageStats::blocks)
       .def_ro("rows", &StageStats::rows)
       .def_ro("bytes", &StageStats::bytes)
@@ -25,6 +26,13 @@ void bind_stats(nb::module_& module) {
       .def_ro("stages", &PassStats::stages)
       .def_ro("seconds", &PassStats::seconds)
       .def_ro("dropped_rows", &PassStats::dropped_rows)
+      .def_ro("skips", &PassStats::skips)
+      .def_prop_ro("skipped",
+                   [](const PassStats& stats) {
+                     nb::list notes;
+                     for (const std::string& note : stats.skipped) notes.append(to_text(note));
+                     return notes;
+                   })
       .def_ro("spilled_bytes", &PassStats::spilled_bytes);
 }
 

@@ -21,8 +21,12 @@ auto in_python(nb::handle host, const std::string& stage, Action action) {
   } catch (const nb::python_error& error) {
     if (error.traceback().is_valid())
       PyException_SetTraceback(error.value().ptr(), error.traceback().ptr());
-    throw Error(ErrorKind::kUser, "a function raised in " + stage,
-                to_string(nb::cast<nb::bytes>(host.attr("pack")(error.value(), stage))));
+    const nb::object packed = host.attr("pack")(error.value(), stage);
+    const auto summary = nb::cast<std::string>(packed[0]);
+    std::string detail = to_string(nb::cast<nb::bytes>(packed[1]));
+    if (nb::cast<bool>(packed[2]))
+      throw RetriableError(ErrorKind::kUser, summary, std::move(detail));
+    throw Error(ErrorKind::kUser, summary, std::move(detail));
   }
 }
 

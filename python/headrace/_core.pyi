@@ -186,6 +186,7 @@ class Origin:
     def stored(
         name: str, store: int, blocks: int, rows: int, size: int, schema: bytes | None
     ) -> Origin: ...
+    def with_retries(self, retries: int, after_errors: bool) -> Origin: ...
 
 class Step:
     @staticmethod
@@ -206,11 +207,17 @@ class Step:
         most: int,
         lanes: int,
         gpus: float,
+        retries: int,
     ) -> Step: ...
 
 class Plan:
     def __init__(
-        self, origin: Origin, steps: Sequence[Step], block_bytes: int, ordered: bool
+        self,
+        origin: Origin,
+        steps: Sequence[Step],
+        block_bytes: int,
+        ordered: bool,
+        most_skips: int,
     ) -> None: ...
     def known_schema(self) -> Batch | None: ...
     def known_rows(self) -> int | None: ...
@@ -219,6 +226,7 @@ class Plan:
 class StageStats:
     name: str
     tasks: int
+    retries: int
     blocks: int
     rows: int
     bytes: int
@@ -229,6 +237,8 @@ class PassStats:
     stages: list[StageStats]
     seconds: float
     dropped_rows: int
+    skips: int
+    skipped: list[str]
     spilled_bytes: int
 
 class StoreWriter:

@@ -1,5 +1,7 @@
 #include "engine/executor.h"
 
+#include <functional>
+
 namespace headrace {
 namespace {
 
@@ -21,7 +23,8 @@ Executor::Executor(EventLoop& loop, Storage& storage, const protocol::Welcome& w
       cores_(welcome.cores),
       scheduler_(storage.budget(), storage.pages(), welcome.cores),
       workers_(loop, storage, welcome, launcher, gpus, scheduler_,
-               [this](sched::TaskId task, const protocol::Done& done) { on_done(task, done); }),
+               {std::bind_front(&Executor::on_done, this),
+                std::bind_front(&Executor::on_skipped, this)}),
       fetcher_(loop, storage, welcome.cores),
       spiller_(loop, storage) {}
 
@@ -30,8 +33,9 @@ std::shared_ptr<Split> Executor::split(protocol::CreateSplit request,
   if (request.consumers < 1 || request.plan.segments.empty() || request.plan.block_bytes < 1) {
     throw Error(ErrorKind::kInvalid, "a split needs a consumer, a segment and a block size");
   }
-  sched::PipelineConfig config{.split = {request.consumers, request.equal, request.plan.block_bytes,
-                                         request.keep_remainder}};
+  sched::PipelineConfig config{
+      .split = {request.consumers, request.equal, request.plan.block_bytes, request.keep_remainder},
+      .most_skips = request.plan.most_skips};
   for (const SegmentPlan& segment : request.plan.segments) {
     const bool chosen = segment.concurrency.most > 0;
     const int32_t workers =
@@ -128,11 +132,13 @@ PassStats Executor::leave(Outlet& outlet) {
   const sched::PipelineStats counted = scheduler_.stats(seat.pipeline);
   PassStats stats{.seconds = std::chrono::duration<double>(Clock::now() - pipeline.started).count(),
                   .dropped_rows = counted.dropped_rows,
-                  .spilled_bytes = pipeline.spilled_bytes};
+                  .spilled_bytes = pipeline.spilled_bytes,
+                  .skips = pipeline.setbacks.skips(),
+                  .skipped = pipeline.setbacks.skipped()};
   for (size_t i = 0; const sched::SegmentStats& segment : counted.segments) {
     stats.stages.push_back({pipeline.plan->segments[i].name, segment.tasks, segment.blocks,
                             segment.rows, segment.bytes, pipeline.busy_seconds[i],
-                            segment.limited_by_order});
+                            segment.limited_by_order, segment.retries});
     ++i;
   }
   pipeline.outlets.erase(seat.rank);
@@ -148,15 +154,40 @@ void Executor::forget(Split& split, const Peer& client) {
   });
 }
 
-void Executor::on_done(sched::TaskId task, const protocol::Done& done) {
-  scheduler_.finish(task, done.problem ? failure_of(*done.problem) : nullptr);
+void Executor::on_done(sched::TaskId task, const protocol::Done& done, Feed::Task source) {
   const auto found = pipelines_.find(task.pipeline);
   if (found == pipelines_.end()) return;
   Pipeline& pipeline = found->second;
   pipeline.busy_seconds[task.segment] += done.busy_seconds;
+  if (done.problem) {
+    const int32_t retries = pipeline.plan->segments[task.segment].concurrency.retries;
+    if (sched::Failure failure = pipeline.setbacks.judge(task, done, std::move(source), retries)) {
+      scheduler_.finish(task, std::move(failure));
+    } else {
+      scheduler_.restart(task);
+    }
+    notify(pipeline);
+    return;
+  }
+  scheduler_.finish(task, nullptr);
   if (done.empty_schema && task.segment + 1 == std::ssize(pipeline.busy_seconds) &&
       (!pipeline.empty_schema || task.index < pipeline.empty_schema->first)) {
     pipeline.empty_schema = {task.index, *done.empty_schema};
+  }
+}
+
+void Executor::on_skipped(sched::TaskId task, const protocol::Skipped& skipped) {
+  const auto found = pipelines_.find(task.pipeline);
+  if (found == pipelines_.end()) return;
+  const std::string descriptor = workers_.descriptor_of(task);
+  const std::string file = descriptor.empty() ? "" : found->second.feed->describe(descriptor);
+  scheduler_.skip(task, {failure_of(skipped.problem), describe_skip(task, skipped, file)});
+}
+
+void Executor::notify(Pipeline& pipeline) {
+  if (pipeline.outlets.empty()) return;
+  for (std::string& text : pipeline.setbacks.take_warnings()) {
+    pipeline.outlets.begin()->second->send(protocol::Notice{std::move(text)});
   }
 }
 
@@ -168,13 +199,30 @@ Outlet* Executor::outlet_of(sched::PipelineId pipeline, int32_t rank) {
 
 void Executor::apply(const sched::Start& start) {
   try {
-    Feed& feed = *pipelines_.at(start.task.pipeline).feed;
-    must_advance_ |= start.task.segment == 0 && feed.is_remote();  // the next may now be fetched
-    workers_.run(start.task, start.task.segment == 0 ? feed.pop() : Feed::Task{}, start.inputs);
+    Pipeline& pipeline = pipelines_.at(start.task.pipeline);
+    Setbacks::Retry attempt;
+    if (start.again) {
+      attempt = pipeline.setbacks.take_retry(start.task);
+    } else if (start.task.segment == 0) {
+      must_advance_ |= pipeline.feed->is_remote();  // the next may now be fetched
+      attempt.source = pipeline.feed->pop();
+    }
+    workers_.run(start.task, std::move(attempt.source), start.inputs, attempt.progress);
   } catch (const std::exception& error) {
     scheduler_.finish(start.task, failure_of(protocol::Problem::of(error)));
     must_advance_ = true;
   }
+}
+
+void Executor::apply(const sched::Cancel& cancel) {
+  workers_.cancel(cancel.task);
+  pipelines_.at(cancel.task.pipeline).setbacks.forget(cancel.task);
+}
+
+void Executor::apply(const sched::Tolerate& tolerated) {
+  Pipeline& pipeline = pipelines_.at(tolerated.pipeline);
+  pipeline.setbacks.add_skip(tolerated.note);
+  notify(pipeline);
 }
 
 void Executor::apply(const sched::Deliver& deliver) {

@@ -11,6 +11,7 @@
 
 #include "engine/feed.h"
 #include "engine/outlet.h"
+#include "engine/setbacks.h"
 #include "engine/spiller.h"
 #include "engine/workers.h"
 #include "sched/epochs.h"
@@ -63,6 +64,7 @@ class Executor {
     Clock::time_point started = Clock::now();
     std::vector<double> busy_seconds;
     int64_t spilled_bytes = 0;
+    Setbacks setbacks;
     std::optional<std::pair<int64_t, std::string>> empty_schema;  // and the task that it came from
   };
   struct Seat {
@@ -75,11 +77,15 @@ class Executor {
   void update_time();
   void pass_on_warning();
   void begin(sched::Epochs::Entry entry, const std::shared_ptr<Split>& split);
-  void on_done(sched::TaskId task, const protocol::Done& done);
+  void on_done(sched::TaskId task, const protocol::Done& done, Feed::Task source);
+  void on_skipped(sched::TaskId task, const protocol::Skipped& skipped);
+  /// Passes on, to one of its consumers, what the user should know of a pipeline's setbacks.
+  static void notify(Pipeline& pipeline);
   Outlet* outlet_of(sched::PipelineId pipeline, int32_t rank);
   void apply(const sched::Start& start);
   void apply(const sched::Grant& grant) { workers_.grant(grant.task, grant.extent); }
-  void apply(const sched::Cancel& cancel) { workers_.cancel(cancel.task); }
+  void apply(const sched::Cancel& cancel);
+  void apply(const sched::Tolerate& tolerated);
   void apply(const sched::Retire& retire) { workers_.retire(retire.pipeline, retire.segment); }
   void apply(const sched::Deliver& deliver);
   void apply(const sched::Spill& spill);

@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "engine/replay.h"
 #include "engine/stats.h"
 #include "headrace/error.h"
 #include "plan/plan.h"
@@ -20,7 +21,7 @@
 
 namespace headrace::protocol {
 
-inline constexpr uint32_t kVersion = 3;
+inline constexpr uint32_t kVersion = 4;
 
 template <class... Handlers>
 struct Overloaded : Handlers... {
@@ -207,9 +208,11 @@ struct Load {
   int32_t threads = 1;
   std::vector<std::string> gpus;
   int32_t lanes = 1;  ///< A Lane follows at once for each but the first, which is this connection.
+  int32_t retries = 0;
+  bool tolerant = false;  ///< It reports an input that fails as Skipped, and goes on.
   static auto fields(auto& s) {
     return std::tie(s.name, s.source, s.steps, s.block_bytes, s.environment, s.threads, s.gpus,
-                    s.lanes);
+                    s.lanes, s.retries, s.tolerant);
   }
 };
 /// Carries another connection, to be served by a thread of its own with the same functions.
@@ -223,8 +226,9 @@ struct Run {
   std::vector<Location> inputs;
   std::optional<Location> room;  ///< For the source's remote bytes.
   bool fetched = false;
+  Progress progress;  ///< That of earlier attempts.
   static auto fields(auto& s) {
-    return std::tie(s.descriptor, s.rows, s.inputs, s.room, s.fetched);
+    return std::tie(s.descriptor, s.rows, s.inputs, s.room, s.fetched, s.progress);
   }
 };
 /// Room for the current task's next block. One that arrives between tasks is void.
@@ -251,16 +255,34 @@ struct Need {
 struct Output {
   int64_t rows = 0;
   int64_t bytes = 0;
-  static auto fields(auto& s) { return std::tie(s.rows, s.bytes); }
+  Progress progress;
+  static auto fields(auto& s) { return std::tie(s.rows, s.bytes, s.progress); }
+};
+/// The last Output was the last of its input.
+struct Advanced {
+  Progress progress;
+  static auto fields(auto& s) { return std::tie(s.progress); }
+};
+/// What was left of an input or a file is given up.
+struct Skipped {
+  Problem problem;
+  std::optional<int64_t> rows;  ///< Those of the input. Not set for a file.
+  Progress progress;
+  static auto fields(auto& s) { return std::tie(s.problem, s.rows, s.progress); }
 };
 struct Done {
   std::optional<Problem> problem;
+  bool retriable = false;
+  Progress progress;
   std::optional<std::string> empty_schema;
   double busy_seconds = 0;
-  static auto fields(auto& s) { return std::tie(s.problem, s.empty_schema, s.busy_seconds); }
+  static auto fields(auto& s) {
+    return std::tie(s.problem, s.retriable, s.progress, s.empty_schema, s.busy_seconds);
+  }
 };
 
-using Request = std::variant<Unpin, OpenStream, Signal, Forking, Drop, CreateSplit, SampleSplit,
-                             CreateStore, Hold, Keep, Append, QueryMemory, Need, Output, Done>;
+using Request =
+    std::variant<Unpin, OpenStream, Signal, Forking, Drop, CreateSplit, SampleSplit, CreateStore,
+                 Hold, Keep, Append, QueryMemory, Need, Output, Advanced, Skipped, Done>;
 
 }  // namespace headrace::protocol

@@ -8,6 +8,7 @@
 #include "block/ipc.h"
 #include "block/rebatcher.h"
 #include "engine/session.h"
+#include "engine/task_run.h"
 #include "memory/private_views.h"
 #include "memory/recycling_pool.h"
 #include "ops/operator.h"
@@ -17,8 +18,6 @@
 namespace headrace {
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
 /// A worker that has had nothing to do for this long gives back the pages that it kept.
 constexpr std::chrono::milliseconds kIdleAfter{1000};
 
@@ -26,82 +25,6 @@ constexpr std::chrono::milliseconds kIdleAfter{1000};
 constexpr int64_t kSmallestPrivateView = 16 << 20;
 /// About how many pages are copied in the time of one fault.
 constexpr int64_t kPagesCopiedPerFault = 4;
-
-/// Unwinds a task that has all its rows, or has been cancelled.
-struct StopTask : std::exception {};
-
-/// Runs one task: reads, transforms, and copies each block into the arena once there is room.
-class TaskRun {
- public:
-  TaskRun(Session& session, const Source* source, Operator& chain)
-      : session_(session), source_(source), chain_(chain) {}
-
-  void read(const std::string& descriptor, int64_t rows, const Room& room) {
-    source_->read(descriptor, room, [&](Block block) {
-      const bool cut_short = block.table->num_rows() > rows;
-      if (cut_short) block.table = block.table->Slice(0, rows);
-      if (rows == 0) throw StopTask();
-      rows -= block.table->num_rows();
-      process(std::move(block));
-      if (cut_short) throw StopTask();
-    });
-  }
-
-  void process(Block block) {
-    take_orders_that_arrived();
-    chain_.process(std::move(block), [this](const Block& made) { emit(*made.table); });
-  }
-
-  [[nodiscard]] protocol::Done done() const {
-    protocol::Done done{
-        .busy_seconds = std::chrono::duration<double>(Clock::now() - started_ - waited_).count()};
-    if (empty_schema_ && !emitted_) done.empty_schema = encode_schema(*empty_schema_);
-    return done;
-  }
-
- private:
-  void emit(const arrow::Table& table) {
-    take_orders_that_arrived();
-    if (table.num_rows() == 0) {
-      if (!empty_schema_ && table.num_columns() > 0) empty_schema_ = table.schema();
-      return;
-    }
-    const EncodedBlock block(table);
-    if (grant_.size < block.size()) wait_for_grant(block.size());
-    block.copy_to(session_.arena().for_writing({grant_.offset, block.size()}));
-    session_.send(protocol::Output{table.num_rows(), block.size()});
-    grant_ = {};
-    emitted_ = true;
-  }
-
-  void wait_for_grant(int64_t bytes) {
-    const Clock::time_point start = Clock::now();
-    session_.send(protocol::Need{bytes});
-    while (grant_.size < bytes) take_order(session_.orders().receive());
-    waited_ += Clock::now() - start;
-  }
-
-  void take_orders_that_arrived() {
-    while (const auto frame = session_.orders().try_receive()) take_order(frame);
-    if (session_.orders().ended()) throw StopTask();
-  }
-
-  void take_order(const std::optional<Frame>& frame) {
-    if (!frame) throw StopTask();
-    const auto order = wire::decode<protocol::Order>(frame->bytes);
-    if (std::holds_alternative<protocol::Cancelled>(order)) throw StopTask();
-    grant_ = std::get<protocol::Granted>(order);
-  }
-
-  Session& session_;
-  const Source* source_;
-  Operator& chain_;
-  protocol::Granted grant_;
-  Schema empty_schema_;
-  bool emitted_ = false;
-  Clock::time_point started_ = Clock::now();
-  Clock::duration waited_{};
-};
 
 class Runner {
  public:
@@ -120,6 +43,7 @@ class Runner {
         chain_.reset();
         source_.reset();
         views_.reset();
+        segment_ = {};
         if (unload->exit) return;
       }
     }
@@ -166,7 +90,7 @@ class Runner {
 
   void build(const protocol::Load& load) {
     if (!activity_) activity_.emplace();
-    name_ = load.name;
+    segment_ = load;
     edits_inputs_ = false;
     if (problem_) return;
     try {
@@ -187,22 +111,17 @@ class Runner {
       room.bytes = session_->arena().at({task.room->offset, task.room->size});
     }
     if (problem_) return {.problem = problem_};
-    TaskRun run(*session_, source_.get(), *chain_);
-    try {
-      if (source_) {
-        run.read(task.descriptor, task.rows, room);
-      } else if (Table view = private_view(task.inputs, descriptors, pins)) {
-        const int64_t bytes = byte_size(*view);
-        run.process({std::move(view)});
-        edits_inputs_ = views_->bytes_written() > bytes / kPagesCopiedPerFault;
-      } else {
-        run.process(join(task.inputs, descriptors, std::move(pins)));
-      }
-    } catch (const StopTask&) {  // NOLINT(*-empty-catch): an early end is no failure
-    } catch (const std::exception& error) {
-      return {.problem = protocol::Problem::of(error)};
-    }
-    return run.done();
+    TaskRun run(*session_, segment_, *chain_, task.progress);
+    if (source_) return run.read(*source_, task.descriptor, task.rows, room);
+    int64_t viewed = 0;
+    protocol::Done done = run.transform([&] {
+      Table view = private_view(task.inputs, descriptors, pins);
+      if (!view) return join(task.inputs, descriptors, std::move(pins));
+      viewed = byte_size(*view);
+      return Block{std::move(view)};
+    });
+    if (viewed > 0) edits_inputs_ = views_->bytes_written() > viewed / kPagesCopiedPerFault;
+    return done;
   }
 
   /// Spares a function the copy of one large input, until it turns out to write to many pages.
@@ -229,7 +148,7 @@ class Runner {
              std::vector<std::shared_ptr<const void>> pins) {
     int64_t rows = 0;
     for (const protocol::Location& input : inputs) rows += input.rows;
-    Rebatcher rebatcher(rows, Strings::kJoin, "the stage before " + name_);
+    Rebatcher rebatcher(rows, Strings::kJoin, "the stage before " + segment_.name);
     Table batch;
     for (size_t i = 0; i < inputs.size(); ++i) {
       rebatcher.push(session_->load(inputs[i], descriptors, std::move(pins[i])));
@@ -241,7 +160,7 @@ class Runner {
   std::shared_ptr<Session> session_;
   UdfHost* host_;
   std::optional<PoolActivity> activity_;
-  std::string name_;
+  protocol::Load segment_;
   std::shared_ptr<PrivateViews> views_;
   bool edits_inputs_ = false;
   std::unique_ptr<Source> source_;

@@ -15,8 +15,10 @@ struct StageStats {
   int64_t bytes = 0;
   double busy_seconds = 0;  ///< Summed over workers, without their waits for memory.
   bool limited_by_order = false;
+  int64_t retries = 0;
   static auto fields(auto& s) {
-    return std::tie(s.name, s.tasks, s.blocks, s.rows, s.bytes, s.busy_seconds, s.limited_by_order);
+    return std::tie(s.name, s.tasks, s.blocks, s.rows, s.bytes, s.busy_seconds, s.limited_by_order,
+                    s.retries);
   }
 };
 
@@ -26,8 +28,10 @@ struct PassStats {
   double seconds = 0;
   int64_t dropped_rows = 0;
   int64_t spilled_bytes = 0;
+  int64_t skips = 0;                 ///< The blocks and files that were given up for their errors.
+  std::vector<std::string> skipped;  ///< The first of them, described.
   static auto fields(auto& s) {
-    return std::tie(s.stages, s.seconds, s.dropped_rows, s.spilled_bytes);
+    return std::tie(s.stages, s.seconds, s.dropped_rows, s.spilled_bytes, s.skips, s.skipped);
   }
 };
 

@@ -37,20 +37,21 @@ struct Workers::Worker {
   std::optional<SegmentKey> segment;
   bool stateful = false;
   std::optional<sched::TaskId> task;  // not set for one that was cancelled
-  std::string descriptor;
+  Feed::Task source;
+  Progress progress;
   /// It may write here until it reports otherwise, even after its task is cancelled.
   std::shared_ptr<const Extent> grant;
 };
 
 Workers::Workers(EventLoop& loop, Storage& storage, const protocol::Welcome& welcome,
-                 Launcher* launcher, Gpus& gpus, sched::Scheduler& scheduler, OnDone on_done)
+                 Launcher* launcher, Gpus& gpus, sched::Scheduler& scheduler, Listener listener)
     : loop_(loop),
       storage_(storage),
       welcome_(welcome),
       launcher_(launcher),
       gpus_(gpus),
       scheduler_(scheduler),
-      on_done_(std::move(on_done)) {}
+      listener_(std::move(listener)) {}
 
 Workers::~Workers() = default;
 
@@ -120,7 +121,9 @@ void Workers::hire(SegmentKey key, Crew& crew) {
                       .steps = segment.steps,
                       .block_bytes = plan.block_bytes,
                       .threads = asked.most > 0 ? std::max(welcome_.cores / asked.most, 1) : 1,
-                      .lanes = asked.lanes};
+                      .lanes = asked.lanes,
+                      .retries = asked.retries,
+                      .tolerant = plan.most_skips != 0};
   if (segment.in_process) load.environment = plan.environment;
   if (const auto* source = std::get_if<SourceSpec>(&plan.origin.input); source && key.second == 0) {
     load.source = for_readers(*source);
@@ -158,16 +161,18 @@ void Workers::hire(SegmentKey key, Crew& crew) {
   }
 }
 
-void Workers::run(sched::TaskId task, const Feed::Task& source,
-                  const std::vector<sched::Piece>& inputs) {
+void Workers::run(sched::TaskId task, Feed::Task source, const std::vector<sched::Piece>& inputs,
+                  const Progress& progress) {
   const SegmentKey key{task.pipeline, task.segment};
   Crew& crew = crews_.at(key);
   if (crew.idle.empty()) hire(key, crew);
   const auto least_busy = std::ranges::min_element(
       crew.idle, {}, [](const Worker* idle) { return idle->process ? idle->process->tasks : 0; });
   Worker& worker = **least_busy;
-  protocol::Run order{
-      .descriptor = source.descriptor, .rows = source.rows, .fetched = source.fetched};
+  protocol::Run order{.descriptor = source.descriptor,
+                      .rows = source.rows,
+                      .fetched = source.fetched,
+                      .progress = progress};
   std::vector<Fd> descriptors;
   if (source.stored) order.inputs.push_back(worker.peer->lend(*source.stored, descriptors));
   if (source.room) order.room = worker.peer->lend(*source.room, descriptors);
@@ -178,7 +183,8 @@ void Workers::run(sched::TaskId task, const Feed::Task& source,
   crew.idle.erase(least_busy);
   if (worker.process) ++worker.process->tasks;
   worker.task = task;
-  worker.descriptor = source.descriptor;
+  worker.source = std::move(source);
+  worker.progress = progress;
   running_[task] = &worker;
 }
 
@@ -196,6 +202,7 @@ void Workers::cancel(sched::TaskId task) {
   if (!entry) return;
   Worker& worker = *entry.mapped();
   worker.task.reset();
+  worker.source = {};
   worker.peer->send(protocol::Order{protocol::Cancelled{}});
   if (worker.process) await_end(worker);
 }
@@ -244,7 +251,8 @@ void Workers::on_readable(Worker& worker) {
   // A process keeps its pages until it is known to be dead, and only then is its status known.
   worker.connected = false;
   worker.peer->mute();
-  withdraw(worker);
+  for (Worker* lane : worker.process->lanes) withdraw(*lane);
+  worker.process->gpus.reset();  // for the process that replaces it
   deadlines_.try_emplace(&worker, Clock::now() + kGrace);
 }
 
@@ -255,14 +263,20 @@ void Workers::on_report(Worker& worker, const protocol::Request& report) {
     if (worker.task) scheduler_.need(*worker.task, need->bytes);
   } else if (const auto* output = std::get_if<protocol::Output>(&report)) {
     worker.grant.reset();
+    worker.progress = output->progress;
     if (worker.task) scheduler_.output(*worker.task, output->rows, output->bytes);
+  } else if (const auto* advanced = std::get_if<protocol::Advanced>(&report)) {
+    worker.progress = advanced->progress;
+  } else if (const auto* skipped = std::get_if<protocol::Skipped>(&report)) {
+    worker.progress = skipped->progress;
+    if (worker.task) listener_.skipped(*worker.task, *skipped);
   } else {
     const auto& done = std::get<protocol::Done>(report);
     worker.grant.reset();
     if (worker.process) --worker.process->tasks;
     if (const auto task = std::exchange(worker.task, std::nullopt)) {
       running_.erase(*task);
-      on_done_(*task, done);
+      listener_.done(*task, done, std::exchange(worker.source, {}));
     }
     if (!worker.segment) return;
     deadlines_.erase(&worker);
@@ -302,14 +316,17 @@ void Workers::remove(Worker& worker) {
       message = "a worker of " + crew->second.plan->segments[task.segment].name + " died";
     }
     if (worker.process) message += " with " + worker.process->child.wait();
-    on_done_(task, {.problem = protocol::Problem{ErrorKind::kWorkerDied, message}});
+    const protocol::Done died{.problem = protocol::Problem{ErrorKind::kWorkerDied, message},
+                              .retriable = true,
+                              .progress = worker.progress};
+    listener_.done(task, died, std::move(worker.source));
   }
   all_.erase(&worker);
 }
 
 std::string Workers::descriptor_of(sched::TaskId task) const {
   const auto found = running_.find(task);
-  return found == running_.end() ? std::string() : found->second->descriptor;
+  return found == running_.end() ? std::string() : found->second->source.descriptor;
 }
 
 }  // namespace headrace

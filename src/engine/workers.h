@@ -29,8 +29,12 @@ namespace headrace {
 /// is a worker like any other to the scheduler.
 class Workers {
  public:
-  /// Told how each task ended, unless it was cancelled. A worker's death comes as a Problem.
-  using OnDone = std::function<void(sched::TaskId, const protocol::Done&)>;
+  /// Each hears nothing of a task that was cancelled.
+  struct Listener {
+    /// A worker's death comes as a retriable Problem. The task's source is handed back.
+    std::function<void(sched::TaskId, const protocol::Done&, Feed::Task)> done;
+    std::function<void(sched::TaskId, const protocol::Skipped&)> skipped;
+  };
   struct Warning {
     sched::PipelineId pipeline;
     std::string text;
@@ -38,13 +42,14 @@ class Workers {
 
   /// `launcher` may be null if no plan will need a process.
   Workers(EventLoop& loop, Storage& storage, const protocol::Welcome& welcome, Launcher* launcher,
-          Gpus& gpus, sched::Scheduler& scheduler, OnDone on_done);
+          Gpus& gpus, sched::Scheduler& scheduler, Listener listener);
   ~Workers();
 
   /// Prepares for a pipeline's tasks, and starts the workers that its segments want from the start.
   void open(sched::PipelineId pipeline, const std::shared_ptr<const PhysicalPlan>& plan);
   /// Throws Error if no worker can be had.
-  void run(sched::TaskId task, const Feed::Task& source, const std::vector<sched::Piece>& inputs);
+  void run(sched::TaskId task, Feed::Task source, const std::vector<sched::Piece>& inputs,
+           const Progress& progress);
   void grant(sched::TaskId task, std::shared_ptr<const Extent> extent);
   void cancel(sched::TaskId task);
   void retire(sched::PipelineId pipeline, int32_t segment);
@@ -86,7 +91,7 @@ class Workers {
   Launcher* launcher_;
   Gpus& gpus_;
   sched::Scheduler& scheduler_;
-  OnDone on_done_;
+  Listener listener_;
   std::map<Worker*, std::unique_ptr<Worker>> all_;
   std::map<SegmentKey, Crew> crews_;
   std::map<sched::TaskId, Worker*> running_;

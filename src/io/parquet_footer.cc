@@ -2,17 +2,23 @@
 
 #include <arrow/io/interfaces.h>
 #include <arrow/type.h>
+#include <arrow/util/endian.h>
+#include <arrow/util/ubsan.h>
 #include <parquet/arrow/reader.h>
 #include <parquet/arrow/schema.h>
 #include <parquet/file_reader.h>
 #include <parquet/size_statistics.h>
 
 #include <algorithm>
+#include <array>
 #include <chrono>
+#include <cstring>
 #include <mutex>
 #include <unordered_map>
 
+#include "block/limits.h"
 #include "headrace/error.h"
+#include "io/source.h"
 #include "memory/recycling_pool.h"
 #include "os/fork.h"
 
@@ -21,6 +27,10 @@ namespace {
 
 constexpr size_t kMostFootersAhead = 64;
 constexpr size_t kRemoteGrowth = 16;
+/// Parsed, it takes about ten times as much.
+constexpr int64_t kLargestFooter = 512 << 20;
+/// A list takes two levels of a Parquet schema.
+constexpr int32_t kDeepestSchema = 4 * kDeepestNesting;
 
 /// Keeps the newest footers, up to a size.
 class FooterCache {
@@ -72,12 +82,28 @@ int64_t value_bytes(const parquet::ColumnDescriptor& leaf) {
   }
 }
 
+/// Arrow would read all that the file's last bytes claim before it looked at any of it.
+void check_footer_size(const std::shared_ptr<arrow::io::RandomAccessFile>& input, int64_t file_size,
+                       const std::string& name) {
+  if (file_size <= kLargestFooter) return;
+  std::array<uint8_t, 8> tail{};
+  reader_of(input, name)(file_size - std::ssize(tail), tail);
+  const auto size =
+      arrow::bit_util::FromLittleEndian(arrow::util::SafeLoadAs<uint32_t>(tail.data()));
+  if (size > kLargestFooter && std::memcmp(&tail[4], "PAR1", 4) == 0) {
+    throw Error(ErrorKind::kInvalid,
+                cannot_read(name) + ": its footer claims " + std::to_string(size >> 20U) +
+                    " MiB, beyond the limit of " + std::to_string(kLargestFooter >> 20U));
+  }
+}
+
 std::shared_ptr<const Footer> parse_footer(const FileSystem& storage, const FileEntry& file,
                                            const std::string& name) try {
-  return std::make_shared<const Footer>(
-      file, name,
-      parquet::ParquetFileReader::Open(storage.open(file), parquet_properties(storage.is_remote()))
-          ->metadata());
+  const auto input = storage.open(file);
+  check_footer_size(input, file.size, name);
+  const auto reader =
+      parquet::ParquetFileReader::Open(input, parquet_properties(storage.is_remote()));
+  return std::make_shared<const Footer>(file, name, reader->metadata());
 } catch (const parquet::ParquetException& error) {
   throw Error(ErrorKind::kInvalid, cannot_read(name) + ": " + error.what());
 }
@@ -119,8 +145,9 @@ std::shared_ptr<const Footer> read_footer(const ParquetFiles& files, size_t inde
 parquet::ReaderProperties parquet_properties(bool remote) {
   parquet::ReaderProperties properties(recycling_pool());
   properties.enable_buffered_stream();
-  properties.set_buffer_size(remote ? 64 << 10
-                                    : 16 << 10);  // for each column; larger pages bypass it
+  // Each column has one. Larger pages bypass it.
+  properties.set_buffer_size(remote ? 64 << 10 : 16 << 10);
+  properties.set_schema_depth_limit(kDeepestSchema);
   properties.set_page_checksum_verification(true);
   return properties;
 }
@@ -250,7 +277,21 @@ std::future<std::shared_ptr<const Footer>> start_footer(Requests& requests,
 }
 
 std::shared_ptr<const Footer> FooterStream::next() {
-  if (given_ == files_->size()) return nullptr;
+  while (given_ < files_->size()) {
+    try {
+      std::shared_ptr<const Footer> footer = read_next();
+      any_good_ = true;
+      return footer;
+    } catch (const Error& error) {
+      const bool all_bad = !any_good_ && given_ == files_->size();
+      if (!files_->skips_unreadable || !is_unreadable(error) || all_bad) throw;
+      skipped_.push_back(error);
+    }
+  }
+  return nullptr;
+}
+
+std::shared_ptr<const Footer> FooterStream::read_next() {
   const size_t growth = files_->storage->is_remote() ? kRemoteGrowth : 1;
   const size_t wanted =
       std::min({(given_ * growth) + 1, kMostFootersAhead, files_->size() - given_});

@@ -5,9 +5,11 @@
 #include <future>
 #include <memory>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "block/block.h"
+#include "headrace/error.h"
 #include "io/listing.h"
 #include "io/range_file.h"
 #include "io/requests.h"
@@ -57,6 +59,7 @@ struct Footer {
 struct ParquetFiles {
   std::shared_ptr<const FileSystem> storage;
   Listing listing;
+  bool skips_unreadable = false;
 
   [[nodiscard]] std::string name_of(size_t index) const {
     return storage->name_of(listing.files[index].path);
@@ -75,12 +78,19 @@ class FooterStream {
   explicit FooterStream(std::shared_ptr<const ParquetFiles> files)
       : files_(std::move(files)), requests_(files_->storage->is_remote()) {}
 
-  /// Returns null at the end. A bad file throws Error when its turn comes.
+  /// Returns null at the end. A bad file throws Error when its turn comes, unless such files are
+  /// skipped and another is good.
   std::shared_ptr<const Footer> next();
+  /// The errors of the files that were skipped since the last call.
+  std::vector<Error> take_skipped() { return std::exchange(skipped_, {}); }
 
  private:
+  std::shared_ptr<const Footer> read_next();
+
   std::shared_ptr<const ParquetFiles> files_;
   size_t given_ = 0;
+  bool any_good_ = false;
+  std::vector<Error> skipped_;
   std::deque<std::future<std::shared_ptr<const Footer>>> ahead_;
   Requests requests_;
 };

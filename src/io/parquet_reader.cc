@@ -75,6 +75,7 @@ class BlockCutter {
     const bool too_large = row_bytes * static_cast<double>(table->num_rows()) >
                            2.0 * static_cast<double>(block_bytes_);
     int64_t at = std::min(skip_, table->num_rows());
+    offered_ += table->num_rows();
     skip_ -= at;
     while (at < table->num_rows() && !done()) {
       const int64_t rows = std::min({table->num_rows() - at, runs_[run_] - rows_of_run_,
@@ -82,17 +83,33 @@ class BlockCutter {
       pieces_.push_back(rows == table->num_rows() ? table : table->Slice(at, rows));
       at += rows;
       rows_ += rows;
-      rows_of_run_ += rows;
       bytes_ += static_cast<double>(rows) * row_bytes;
-      if (rows_of_run_ == runs_[run_]) {
-        ++run_;
-        rows_of_run_ = 0;
-      }
+      advance(rows);
       if (rows_of_run_ == 0 || bytes_ >= 0.75 * static_cast<double>(block_bytes_)) emit_block();
     }
   }
 
+  /// Emits what it has, and does without the rows before `end`, counted from the task's first file.
+  void give_up_until(int64_t end) {
+    if (!pieces_.empty()) emit_block();
+    int64_t lost = end - std::exchange(offered_, end);
+    const int64_t unwanted = std::min(skip_, lost);
+    skip_ -= unwanted;
+    for (lost -= unwanted; lost > 0 && !done();) {
+      const int64_t rows = std::min(lost, runs_[run_] - rows_of_run_);
+      lost -= rows;
+      advance(rows);
+    }
+  }
+
  private:
+  void advance(int64_t rows) {
+    rows_of_run_ += rows;
+    if (rows_of_run_ < runs_[run_]) return;
+    ++run_;
+    rows_of_run_ = 0;
+  }
+
   void emit_block() {
     Table block = pieces_.front();
     if (pieces_.size() > 1) {
@@ -110,6 +127,7 @@ class BlockCutter {
   int64_t skip_;
   int64_t block_bytes_;
   const Emit& emit_;
+  int64_t offered_ = 0;
   size_t run_ = 0;
   int64_t rows_of_run_ = 0;
   std::vector<Table> pieces_;
@@ -124,6 +142,12 @@ class Opener {
 
   [[nodiscard]] bool is_remote() const { return storage_.is_remote(); }
 
+  /// Call after each file, whether or not it was opened.
+  void pass(const ParquetTask::File& file) {
+    if (!room_.fetched) return;
+    for (const ByteRange range : file.remote) room_.bytes = room_.bytes.subspan(range.size);
+  }
+
   /// The file before must have been dropped.
   std::shared_ptr<arrow::io::RandomAccessFile> open(
       const ParquetTask::File& file, const std::string& name,
@@ -132,9 +156,7 @@ class Opener {
     if (room_.bytes.empty()) return input;
     ReadRange remote = reader_of(std::move(input), name);
     if (room_.fetched) {
-      const auto fetched = room_.bytes;
-      for (const ByteRange range : file.remote) room_.bytes = room_.bytes.subspan(range.size);
-      return range_file(file.entry.size, read_fetched(std::move(remote), file.remote, fetched));
+      return range_file(file.entry.size, read_fetched(std::move(remote), file.remote, room_.bytes));
     }
     const Footer footer(file.entry, name, metadata);
     std::vector<Lane> lanes;
@@ -186,7 +208,8 @@ std::unique_ptr<arrow::RecordBatchReader> read_by_columns(parquet::arrow::FileRe
 void read_file(Opener& opener, const ParquetTask::File& file, const std::string& name,
                const Schema& schema, BlockCutter& cutter) try {
   const std::string context = cannot_read(name);
-  const auto metadata = parquet::FileMetaData::Make(file.footer.data(), std::ssize(file.footer));
+  const auto metadata = parquet::FileMetaData::Make(file.footer.data(), std::ssize(file.footer),
+                                                    parquet_properties(opener.is_remote()));
   const auto reader =
       unwrap(parquet::arrow::FileReader::Make(
                  recycling_pool(),
@@ -255,13 +278,22 @@ void read_file(Opener& opener, const ParquetTask::File& file, const std::string&
 }  // namespace
 
 void read_parquet_task(const FileSystem& storage, const ParquetTask& task, const Room& room,
-                       const Emit& emit) {
+                       const Emit& emit, const Unreadable& unreadable) {
+  for (const ParquetTask::Lost& file : task.lost) unreadable(Error(file.kind, file.message));
+  if (task.files.empty()) return;
   const Schema schema = decode_schema(task.schema);
   const int64_t columns = std::max<int64_t>(schema->num_fields(), kColumnsPerBlock);
   BlockCutter cutter(task, task.block_bytes * columns / kColumnsPerBlock, emit);
   Opener opener(storage, room);
-  for (const ParquetTask::File& file : task.files) {
-    read_file(opener, file, storage.name_of(file.entry.path), schema, cutter);
+  for (int64_t end = 0; const ParquetTask::File& file : task.files) {
+    end += file.rows;
+    try {
+      read_file(opener, file, storage.name_of(file.entry.path), schema, cutter);
+    } catch (const Error& error) {
+      cutter.give_up_until(end);
+      unreadable(error);
+    }
+    opener.pass(file);
   }
 }
 

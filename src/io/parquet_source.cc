@@ -10,6 +10,7 @@
 #include <set>
 
 #include "block/ipc.h"
+#include "block/limits.h"
 #include "block/schema.h"
 #include "headrace/error.h"
 #include "io/parquet_footer.h"
@@ -75,8 +76,11 @@ class SchemaTracker {
     std::vector<std::string> present = input_.columns.value_or(input_.dropped);
     std::erase_if(present,
                   [&](const auto& name) { return schema.GetAllFieldIndices(name).empty(); });
-    return pick(schema, input_.columns ? column_indices(schema, present, footer.name)
-                                       : other_column_indices(schema, present, footer.name));
+    Schema wanted =
+        pick(schema, input_.columns ? column_indices(schema, present, footer.name)
+                                    : other_column_indices(schema, present, footer.name));
+    check_limits(*wanted, footer.name);
+    return wanted;
   }
 
   ParquetInput input_;
@@ -146,6 +150,7 @@ class RowGroupStream {
     return &groups_[ahead];
   }
   void pop() { groups_.pop_front(); }
+  std::vector<Error> take_skipped() { return footers_.take_skipped(); }
 
  private:
   SchemaTracker tracker_;
@@ -174,9 +179,13 @@ class ParquetFeed final : public TaskFeed {
   std::optional<SourceTask> next() override {
     if (error_) std::rethrow_exception(error_);
     const RowGroup* first = groups_.peek();
+    ParquetTask task;
+    for (const Error& error : groups_.take_skipped()) {
+      task.lost.push_back({error.kind(), error.what()});
+    }
+    if (!task.lost.empty()) return SourceTask{wire::encode(task)};
     if (first == nullptr) return std::nullopt;
     const int64_t start = position_;
-    ParquetTask task;
     task.skipped_rows = start - first->first_row;
     task.block_bytes =
         parts_ > 0 ? block_bytes_ : block_bytes_for(first->file_bytes, files_, block_bytes_);
@@ -241,6 +250,7 @@ class ParquetFeed final : public TaskFeed {
         continue;
       }
       task.files.push_back({footer.file, footer.metadata->Subset(indices)->SerializeToString()});
+      for (const int index : indices) task.files.back().rows += footer.rows(index);
       if (files_->storage->is_remote()) {
         const std::vector<int> leaves = footer.leaves_of(schema);
         lanes = std::max(lanes, std::ssize(leaves));
@@ -266,9 +276,9 @@ class ParquetFeed final : public TaskFeed {
 class ParquetSource final : public Source {
  public:
   ParquetSource(std::shared_ptr<const FileSystem> storage, ParquetInput input, int64_t parts,
-                int64_t block_bytes)
+                int64_t block_bytes, bool skips_unreadable)
       : files_(std::make_shared<ParquetFiles>(
-            ParquetFiles{std::move(storage), std::move(input.listing)})),
+            ParquetFiles{std::move(storage), std::move(input.listing), skips_unreadable})),
         input_(std::move(input)),
         parts_(parts),
         block_bytes_(block_bytes) {}
@@ -314,12 +324,15 @@ class ParquetSource final : public Source {
     return std::make_unique<ParquetFeed>(input_, files, parts_, block_bytes_);
   }
 
-  void read(const std::string& descriptor, const Room& room, const Emit& emit) const override {
-    read_parquet_task(*files_->storage, wire::decode<ParquetTask>(descriptor), room, emit);
+  void read(const std::string& descriptor, const Room& room, const Emit& emit,
+            const Unreadable& unreadable) const override {
+    read_parquet_task(*files_->storage, wire::decode<ParquetTask>(descriptor), room, emit,
+                      unreadable);
   }
 
   [[nodiscard]] std::string describe(const std::string& descriptor) const override {
     const auto task = wire::decode<ParquetTask>(descriptor);
+    if (task.files.empty()) return {};
     return files_->storage->name_of(task.files.at(0).entry.path) +
            (task.files.size() > 1 ? " and the files after it" : "");
   }
@@ -334,9 +347,10 @@ class ParquetSource final : public Source {
 }  // namespace
 
 std::unique_ptr<Source> open_parquet(std::shared_ptr<const FileSystem> storage,
-                                     const ParquetInput& input, int64_t parts,
-                                     int64_t block_bytes) {
-  return std::make_unique<ParquetSource>(std::move(storage), input, parts, block_bytes);
+                                     const ParquetInput& input, int64_t parts, int64_t block_bytes,
+                                     bool skips_unreadable) {
+  return std::make_unique<ParquetSource>(std::move(storage), input, parts, block_bytes,
+                                         skips_unreadable);
 }
 
 }  // namespace headrace

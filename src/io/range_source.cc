@@ -76,7 +76,8 @@ class RangeSource final : public Source {
     return {};
   }
 
-  void read(const std::string& descriptor, const Room& /*room*/, const Emit& emit) const override {
+  void read(const std::string& descriptor, const Room& /*room*/, const Emit& emit,
+            const Unreadable& /*unreadable*/) const override {
     const auto task = wire::decode<Run>(descriptor);
     for (int64_t done = 0; done < task.count; done += block_rows_) {
       emit({make_block(task.first + done, std::min(block_rows_, task.count - done))});

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -10,6 +11,7 @@
 #include <vector>
 
 #include "block/block.h"
+#include "headrace/error.h"
 #include "io/listing.h"
 #include "io/range_file.h"
 
@@ -61,7 +63,12 @@ struct SourceSpec {
   /// If not 0, the rows are cut into this many equal parts, and no block spans two of them.
   int64_t parts = 0;
   FileSystemSpec file_system;
-  static auto fields(auto& s) { return std::tie(s.input, s.parts, s.file_system); }
+  /// A file whose metadata cannot be read is then left out, and reported by a task in its place.
+  bool skips_unreadable = false;
+  bool retries_reads = false;  ///< Whether a task is tried again after an I/O error.
+  static auto fields(auto& s) {
+    return std::tie(s.input, s.parts, s.file_system, s.skips_unreadable, s.retries_reads);
+  }
 };
 
 /// Bytes of a remote file.
@@ -85,6 +92,12 @@ struct Room {
   bool fetched = false;
   std::shared_ptr<const void> owner;
 };
+
+/// Told of an error in reading a file. If it returns, the source goes on without the file's rest.
+using Unreadable = std::function<void(const Error&)>;
+
+/// Whether an error is a file's own, so that other files may still be read.
+bool is_unreadable(const Error& error);
 
 /// Gives a source's tasks in order, finding them as it goes.
 class TaskFeed {
@@ -115,7 +128,8 @@ class Source {
   [[nodiscard]] virtual Size size() const = 0;
   [[nodiscard]] virtual Layout layout() const = 0;
   [[nodiscard]] virtual std::unique_ptr<TaskFeed> tasks() const = 0;
-  virtual void read(const std::string& descriptor, const Room& room, const Emit& emit) const = 0;
+  virtual void read(const std::string& descriptor, const Room& room, const Emit& emit,
+                    const Unreadable& unreadable) const = 0;
   /// Names what a task reads, for messages; empty if it is no file.
   [[nodiscard]] virtual std::string describe(const std::string& descriptor) const = 0;
 };

@@ -93,13 +93,15 @@ class Contents {
     }
   }
 
+  [[nodiscard]] int64_t files() const { return std::ssize(ends_) - 1; }
+  void drop_file() { data_.Rewind(ends_.back()); }
   void end_file(const std::string& path) {
     ends_.push_back(bytes());
     check(paths_.Append(path));
   }
 
   Table finish(bool with_paths) {
-    const int64_t rows = std::ssize(ends_) - 1;
+    const int64_t rows = files();
     const bool large = bytes() > std::numeric_limits<int32_t>::max();
     const auto offsets =
         large ? arrow::Buffer::FromVector(ends_)
@@ -126,11 +128,12 @@ class Contents {
 class WholeFilesSource final : public Source {
  public:
   WholeFilesSource(std::shared_ptr<const FileSystem> storage, WholeFilesInput input, int64_t parts,
-                   int64_t block_bytes)
+                   int64_t block_bytes, bool skips_unreadable)
       : storage_(std::move(storage)),
         input_(std::make_shared<WholeFilesInput>(std::move(input))),
         parts_(parts),
-        block_bytes_(block_bytes) {}
+        block_bytes_(block_bytes),
+        one_by_one_(skips_unreadable && (input_->expansion > 1 || input_->row_bytes > 0)) {}
 
   [[nodiscard]] Schema schema() const override {
     return Contents().finish(input_->with_paths)->schema();
@@ -152,22 +155,32 @@ class WholeFilesSource final : public Source {
     return std::make_unique<WholeFilesFeed>(input_, storage_->is_remote(), parts_, block_bytes_);
   }
 
-  void read(const std::string& descriptor, const Room& room, const Emit& emit) const override {
+  void read(const std::string& descriptor, const Room& room, const Emit& emit,
+            const Unreadable& unreadable) const override {
     const auto task = wire::decode<Task>(descriptor);
     std::span<const uint8_t> fetched = room.fetched ? room.bytes : std::span<uint8_t>();
     Contents contents;
+    const auto flush = [&] {
+      if (contents.files() > 0) emit({contents.finish(input_->with_paths)});
+    };
     int64_t bytes = 0;
     for (const FileEntry& file : task) bytes += file.size;
-    contents.expect(bytes);
+    if (!one_by_one_) contents.expect(bytes);
     for (const FileEntry& file : task) {
       // Only files that were compressed, or have grown, make more than one block.
-      if (contents.bytes() > block_bytes_) emit({contents.finish(input_->with_paths)});
-      read_file(file, room.fetched ? std::optional(fetched.first(file.size)) : std::nullopt,
-                contents);
+      if (one_by_one_ || contents.bytes() > block_bytes_) flush();
+      try {
+        read_file(file, room.fetched ? std::optional(fetched.first(file.size)) : std::nullopt,
+                  contents);
+        contents.end_file(file.path);
+      } catch (const Error& error) {
+        contents.drop_file();
+        flush();  // the rows before an error come first
+        unreadable(error);
+      }
       if (room.fetched) fetched = fetched.subspan(file.size);
-      contents.end_file(file.path);
     }
-    emit({contents.finish(input_->with_paths)});
+    flush();
   }
 
   [[nodiscard]] std::string describe(const std::string& descriptor) const override {
@@ -205,15 +218,16 @@ class WholeFilesSource final : public Source {
   Input input_;
   int64_t parts_;
   int64_t block_bytes_;
+  bool one_by_one_;  // so that a file that cannot be decoded takes no other with it
 };
 
 }  // namespace
 
 std::unique_ptr<Source> open_whole_files(std::shared_ptr<const FileSystem> storage,
-                                         WholeFilesInput input, int64_t parts,
-                                         int64_t block_bytes) {
+                                         WholeFilesInput input, int64_t parts, int64_t block_bytes,
+                                         bool skips_unreadable) {
   return std::make_unique<WholeFilesSource>(std::move(storage), std::move(input), parts,
-                                            block_bytes);
+                                            block_bytes, skips_unreadable);
 }
 
 }  // namespace headrace

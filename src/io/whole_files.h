@@ -5,6 +5,7 @@
 namespace headrace {
 
 std::unique_ptr<Source> open_whole_files(std::shared_ptr<const FileSystem> storage,
-                                         WholeFilesInput input, int64_t parts, int64_t block_bytes);
+                                         WholeFilesInput input, int64_t parts, int64_t block_bytes,
+                                         bool skips_unreadable);
 
 }  // namespace headrace

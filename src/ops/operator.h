@@ -7,9 +7,16 @@
 #include <vector>
 
 #include "block/block.h"
+#include "headrace/error.h"
 #include "ops/step.h"
 
 namespace headrace {
+
+/// An operator's error after which its user wants the input to be tried again.
+class RetriableError : public Error {
+ public:
+  using Error::Error;
+};
 
 /// Turns one block into any number of blocks. Each worker has its own, used by one thread.
 class Operator {

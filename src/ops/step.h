@@ -36,9 +36,14 @@ struct Concurrency {
   int32_t most = 0;      ///< 0 leaves it to the engine: one for each core.
   int32_t lanes = 1;  ///< Tasks that each worker has at once. Only a stateful Udf has more than 1.
   double gpus = 0;    ///< For each worker. Only a stateful Udf has any.
+  int32_t retries = 3;  ///< Further attempts at a task that gets no further; negative for any.
   bool operator==(const Concurrency&) const = default;
-  static auto fields(auto& s) { return std::tie(s.at_start, s.most, s.lanes, s.gpus); }
+  static auto fields(auto& s) { return std::tie(s.at_start, s.most, s.lanes, s.gpus, s.retries); }
 };
+
+constexpr bool allows_retry(int32_t retries, int64_t failures) {
+  return retries < 0 || failures <= retries;
+}
 
 /// A user's function, which only a UdfHost can run.
 struct Udf {
@@ -58,5 +63,10 @@ struct Step {
   std::variant<SelectColumns, DropColumns, Conform, Limit, Udf> op;
   static auto fields(auto& s) { return std::tie(s.name, s.op); }
 };
+
+inline bool expands(const Step& step) {
+  const auto* udf = std::get_if<Udf>(&step.op);
+  return udf != nullptr && udf->expands;
+}
 
 }  // namespace headrace

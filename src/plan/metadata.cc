@@ -11,11 +11,6 @@
 namespace headrace {
 namespace {
 
-bool has_udf(const LogicalPlan& plan) {
-  return std::ranges::any_of(plan.steps,
-                             [](const Step& step) { return std::holds_alternative<Udf>(step.op); });
-}
-
 Source::Size origin_size(const LogicalPlan& plan) {
   Source::Size size;
   if (const auto* stored = std::get_if<StoredInput>(&plan.origin.input)) {
@@ -33,7 +28,9 @@ Source::Size origin_size(const LogicalPlan& plan) {
 
 Schema known_schema(const LogicalPlan& plan) {
   if (has_udf(plan)) return nullptr;
-  const LogicalPlan pushed = push_down(plan);
+  LogicalPlan pushed = push_down(plan);
+  std::erase_if(pushed.steps,
+                [](const Step& step) { return std::holds_alternative<Limit>(step.op); });
   Schema schema;
   if (const auto* stored = std::get_if<StoredInput>(&pushed.origin.input)) {
     if (!stored->schema) return nullptr;
@@ -51,7 +48,9 @@ std::optional<int64_t> known_rows(const LogicalPlan& plan) {
   // Even a function that keeps its rows may raise, and counting must not hide that.
   if (has_udf(plan)) return std::nullopt;
   known_schema(plan);  // reports an unknown column
-  return origin_size(push_down(plan)).rows;
+  const LogicalPlan pushed = push_down(plan);
+  if (pushed.most_skips != 0) return std::nullopt;
+  return origin_size(pushed).rows;
 }
 
 std::optional<int64_t> known_bytes(const LogicalPlan& plan) {

@@ -37,6 +37,8 @@ struct LogicalPlan {
   std::vector<Step> steps;
   int64_t block_bytes = kDefaultBlockBytes;
   bool ordered = true;
+  /// How many blocks and files a pass may give up for their errors; negative for any number.
+  int64_t most_skips = 0;
 };
 
 /// Steps that run together on one worker. The first segment also reads the origin.
@@ -60,10 +62,12 @@ struct PhysicalPlan {
   std::vector<SegmentPlan> segments;
   int64_t block_bytes = kDefaultBlockBytes;
   bool ordered = true;
+  int64_t most_skips = 0;
   std::string launch;       ///< The Launcher's payload for a worker process.
   std::string environment;  ///< For `UdfHost::enter`.
   static auto fields(auto& s) {
-    return std::tie(s.origin, s.segments, s.block_bytes, s.ordered, s.launch, s.environment);
+    return std::tie(s.origin, s.segments, s.block_bytes, s.ordered, s.most_skips, s.launch,
+                    s.environment);
   }
 };
 

@@ -54,24 +54,36 @@ bool align_range(Origin& origin, int64_t batch_rows) {
 
 bool joins(PhysicalPlan& plan, const Udf& udf, Fusion fusion) {
   const SegmentPlan& last = plan.segments.back();
-  if (udf.stateful || last.stateful || last.row_limit || udf.concurrency != last.concurrency) {
-    return false;
-  }
   const bool follows_source = plan.segments.size() == 1 && !last.in_process;
+  Concurrency shared = last.concurrency;
+  if (follows_source && shared.retries == Concurrency{}.retries) {
+    shared.retries = udf.concurrency.retries;
+  }
+  if (udf.stateful || last.stateful || last.row_limit || udf.concurrency != shared) return false;
   if (udf.batch_rows > 0) return follows_source && align_range(plan.origin, udf.batch_rows);
   if (follows_source) return fusion.after_source;
-  return fusion.after_expansion || std::ranges::none_of(last.steps, [](const Step& step) {
-           const auto* earlier = std::get_if<Udf>(&step.op);
-           return earlier != nullptr && earlier->expands;
-         });
+  return fusion.after_expansion || std::ranges::none_of(last.steps, expands);
 }
 
 }  // namespace
 
+bool has_udf(const LogicalPlan& plan) {
+  return std::ranges::any_of(plan.steps,
+                             [](const Step& step) { return std::holds_alternative<Udf>(step.op); });
+}
+
 LogicalPlan push_down(LogicalPlan plan) {
+  const bool reads_files = input_of<ParquetInput>(plan.origin) != nullptr ||
+                           input_of<WholeFilesInput>(plan.origin) != nullptr;
+  if (!reads_files && !has_udf(plan)) plan.most_skips = 0;  // there is nothing that can fail
+  if (auto* source = std::get_if<SourceSpec>(&plan.origin.input)) {
+    source->skips_unreadable = plan.most_skips != 0;
+  }
   std::vector<Step> steps;
   for (Step& step : plan.steps) {
-    if (const auto* limit = std::get_if<Limit>(&step.op)) {
+    // Where errors are tolerated, nothing is known to keep its rows.
+    if (const auto* limit = std::get_if<Limit>(&step.op);
+        limit != nullptr && plan.most_skips == 0) {
       const auto place = std::find_if_not(steps.rbegin(), steps.rend(), keeps_rows).base();
       if (place == steps.begin()) {
         tighten(plan.origin.row_limit, limit->rows);
@@ -95,8 +107,10 @@ Fusion fusion_for(Source::Layout layout, int64_t block_bytes, int cores, int64_t
 }
 
 PhysicalPlan fuse(LogicalPlan plan, Fusion fusion) {
-  PhysicalPlan physical{
-      .origin = std::move(plan.origin), .block_bytes = plan.block_bytes, .ordered = plan.ordered};
+  PhysicalPlan physical{.origin = std::move(plan.origin),
+                        .block_bytes = plan.block_bytes,
+                        .ordered = plan.ordered,
+                        .most_skips = plan.most_skips};
   physical.segments.push_back(
       {.name = physical.origin.name, .concurrency = physical.origin.concurrency});
   if (const auto* stored = std::get_if<StoredInput>(&physical.origin.input);
@@ -114,6 +128,7 @@ PhysicalPlan fuse(LogicalPlan plan, Fusion fusion) {
     SegmentPlan& segment = physical.segments.back();
     segment.name += (segment.name.empty() ? "" : "->") + step.name;
     segment.in_process |= udf != nullptr;
+    if (udf != nullptr) segment.concurrency = udf->concurrency;
     if (const auto* limit = std::get_if<Limit>(&step.op)) {
       tighten(segment.row_limit, limit->rows);
     } else {

@@ -4,6 +4,7 @@
 #include <compare>
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <variant>
 #include <vector>
 
@@ -39,6 +40,7 @@ struct Piece {
 struct Start {
   TaskId task;
   std::vector<Piece> inputs;
+  bool again = false;  ///< It was restarted, and keeps the blocks that it has made.
 };
 /// The task may write its next block here. It replaces any earlier grant, which was too small.
 struct Grant {
@@ -48,6 +50,11 @@ struct Grant {
 /// The scheduler has forgotten this task, and ignores whatever it still reports.
 struct Cancel {
   TaskId task;
+};
+/// A task's error has had its turn, and is within the pipeline's allowance.
+struct Tolerate {
+  PipelineId pipeline = 0;
+  std::string note;
 };
 /// The segment will start no more tasks.
 struct Retire {
@@ -73,7 +80,7 @@ struct End {
   Failure failure;
 };
 
-using Action = std::variant<Start, Grant, Cancel, Retire, Deliver, Spill, End>;
+using Action = std::variant<Start, Grant, Cancel, Tolerate, Retire, Deliver, Spill, End>;
 using Actions = std::vector<Action>;
 
 }  // namespace headrace::sched

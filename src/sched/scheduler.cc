@@ -7,9 +7,12 @@ namespace headrace::sched {
 PipelineId Scheduler::start(const PipelineConfig& config) {
   const PipelineId id = next_id_++;
   Pipeline& pipeline = pipelines_[id];
+  pipeline.skips_left = config.most_skips;
   SliceQueue* input = nullptr;
   for (int32_t index = 0; const SegmentConfig& segment : config.segments) {
-    input = &pipeline.segments.emplace_back(resources_, id, index++, segment, input).output();
+    input = &pipeline.segments
+                 .emplace_back(resources_, id, index++, segment, input, pipeline.skips_left)
+                 .output();
   }
   pipeline.dealer = std::make_unique<Dealer>(id, config.split, pipeline.segments.back().output(),
                                              resources_.memory);
@@ -47,6 +50,14 @@ void Scheduler::need(TaskId task, int64_t bytes) {
 
 void Scheduler::output(TaskId task, int64_t rows, int64_t bytes) {
   if (Segment* segment = segment_of(task)) segment->output(task.index, rows, bytes);
+}
+
+void Scheduler::skip(TaskId task, Skip skip) {
+  if (Segment* segment = segment_of(task)) segment->skip(task.index, std::move(skip));
+}
+
+void Scheduler::restart(TaskId task) {
+  if (Segment* segment = segment_of(task)) segment->restart(task.index);
 }
 
 void Scheduler::finish(TaskId task, Failure failure) {

@@ -16,6 +16,7 @@ namespace headrace::sched {
 struct PipelineConfig {
   std::vector<SegmentConfig> segments;
   SplitConfig split;
+  int64_t most_skips = 0;  ///< Negative for any number.
 };
 
 struct PipelineStats {
@@ -52,6 +53,11 @@ class Scheduler {
   void need(TaskId task, int64_t bytes);
   /// A task has written a block into its grant.
   void output(TaskId task, int64_t rows, int64_t bytes);
+  /// A task has given something up. That counts in its turn, and is its failure if it is one too
+  /// many.
+  void skip(TaskId task, Skip skip);
+  /// A task has lost its worker, or its attempt has failed. It keeps its place, and starts again.
+  void restart(TaskId task);
   void finish(TaskId task, Failure failure);
 
   void join(PipelineId id, int32_t rank, Appetite appetite);
@@ -71,6 +77,7 @@ class Scheduler {
 
  private:
   struct Pipeline {
+    int64_t skips_left = 0;
     std::deque<Segment> segments;  // a deque, because each refers to the one before
     std::unique_ptr<Dealer> dealer;
   };

@@ -11,8 +11,13 @@ constexpr int64_t kOpenTasksPerWorker = 4;
 }  // namespace
 
 Segment::Segment(Resources& resources, PipelineId pipeline, int32_t index, SegmentConfig config,
-                 SliceQueue* input)
-    : resources_(resources), pipeline_(pipeline), index_(index), config_(config), input_(input) {}
+                 SliceQueue* input, int64_t& skips_left)
+    : resources_(resources),
+      pipeline_(pipeline),
+      index_(index),
+      config_(config),
+      input_(input),
+      skips_left_(skips_left) {}
 
 void Segment::end_tasks(Failure failure) {
   source_ended_ = true;
@@ -60,6 +65,24 @@ void Segment::output(int64_t index, int64_t rows, int64_t bytes) {
   may_offer_.push_back(index);
 }
 
+void Segment::skip(int64_t index, Skip skip) {
+  Task* task = find(index);
+  if (task == nullptr) return;
+  if (has_turn(index)) {
+    tolerate(std::move(skip));
+  } else {
+    task->outputs.push_back({std::move(skip), {}});
+  }
+}
+
+void Segment::restart(int64_t index) {
+  Task* task = find(index);
+  if (task == nullptr) return;
+  *task = {.inputs = std::move(task->inputs), .outputs = std::move(task->outputs)};
+  waiting_.erase(index);
+  restarting_.push_back(index);
+}
+
 void Segment::finish(int64_t index, Failure failure) {
   Task* task = find(index);
   if (task == nullptr) return;
@@ -75,8 +98,12 @@ void Segment::release_in_order() {
     Task& task = open_.front();
     if (task.grant) task.grant->ahead = {};
     for (; !task.outputs.empty(); task.outputs.pop_front()) {
-      ahead_bytes_ -= task.outputs.front().slice.bytes();
-      emit(std::move(task.outputs.front().slice));
+      if (auto* slice = std::get_if<Slice>(&task.outputs.front().made)) {
+        ahead_bytes_ -= slice->bytes();
+        emit(std::move(*slice));
+      } else {
+        tolerate(std::get<Skip>(std::move(task.outputs.front().made)));
+      }
     }
     if (!task.finished || task.failure) return;
     open_.pop_front();
@@ -86,11 +113,21 @@ void Segment::release_in_order() {
 
 void Segment::emit(Slice slice) {
   if (config_.row_limit) slice.rows = std::min(slice.rows, *config_.row_limit - stats_.rows);
-  if (slice.rows == 0) return;
+  if (slice.rows == 0 || fault_) return;
   ++stats_.blocks;
   stats_.rows += slice.rows;
   stats_.bytes += slice.block->bytes;
   output_.push(std::move(slice));
+}
+
+void Segment::tolerate(Skip skip) {
+  if (fault_ || stats_.rows == config_.row_limit) return;
+  if (skips_left_ == 0) {
+    fault_ = std::move(skip.failure);
+    return;
+  }
+  if (skips_left_ > 0) --skips_left_;
+  tolerated_.push_back(std::move(skip.note));
 }
 
 bool Segment::has_input() const {
@@ -102,6 +139,9 @@ bool Segment::has_input() const {
 bool Segment::input_ended() const { return input_ != nullptr ? input_->closed() : source_ended_; }
 
 bool Segment::settle(Actions& actions) {
+  for (std::string& note : std::exchange(tolerated_, {})) {
+    actions.emplace_back(Tolerate{pipeline_, std::move(note)});
+  }
   if (output_.closed()) return false;
   if (stats_.rows == config_.row_limit) {
     close(nullptr, actions);
@@ -151,12 +191,12 @@ bool Segment::fits(int64_t index, int64_t bytes) const {
   return resources_.memory.fits(bytes) && (has_turn(index) || resources_.ahead.fits(bytes));
 }
 
-void Segment::grant(int64_t index, int64_t bytes, Actions& actions) {
+void Segment::grant(int64_t index, int64_t bytes, bool is_offer, Actions& actions) {
   std::shared_ptr<Extent> extent;
   try {
     extent = Extent::allocate(resources_.pages, bytes);
   } catch (const Error& error) {
-    fault_ = std::make_shared<Error>(error);
+    if (!is_offer) fault_ = std::make_shared<Error>(error);
     return;
   }
   actions.emplace_back(Grant{{pipeline_, index_, index}, extent});
@@ -178,8 +218,19 @@ void Segment::serve_waiting(Demand demand, bool& memory_short, Actions& actions)
     }
     waiting_.erase(waiting_.begin());
     task.core = take_core();
-    grant(index, std::exchange(task.needed, 0), actions);
+    grant(index, std::exchange(task.needed, 0), /*is_offer=*/false, actions);
   }
+}
+
+void Segment::start(int64_t index, bool again, Actions& actions) {
+  Task* task = find(index);
+  if (task == nullptr) return;
+  task->core = take_core();
+  Start start{{pipeline_, index_, index}, {}, again};
+  for (const Slice& input : task->inputs) start.inputs.push_back(input.piece());
+  actions.emplace_back(std::move(start));
+  ++(again ? stats_.retries : stats_.tasks);
+  may_offer_.push_back(index);
 }
 
 void Segment::start_tasks(Demand demand, Actions& actions) {
@@ -191,7 +242,6 @@ void Segment::start_tasks(Demand demand, Actions& actions) {
       return;
     }
     Task& task = open_.emplace_back();
-    task.core = take_core();
     if (input_ == nullptr) {
       --source_tasks_;
     } else {
@@ -199,17 +249,14 @@ void Segment::start_tasks(Demand demand, Actions& actions) {
           input_->take(config_.batch_rows > 0 ? std::min(config_.batch_rows, input_->rows())
                                               : input_->front().rows);
     }
-    Start start{{pipeline_, index_, index}, {}};
-    for (const Slice& input : task.inputs) start.inputs.push_back(input.piece());
-    actions.emplace_back(std::move(start));
+    start(index, /*again=*/false, actions);
     ++busy_workers_;
-    ++stats_.tasks;
-    may_offer_.push_back(index);
   }
 }
 
 void Segment::schedule(Demand demand, bool& memory_short, Actions& actions) {
   if (demand != Demand::kNone) runway_ = std::max(runway_, ahead_bytes_);
+  for (const int64_t index : std::exchange(restarting_, {})) start(index, /*again=*/true, actions);
   if (!output_.closed() && hungry(demand)) {
     serve_waiting(demand, memory_short, actions);
     start_tasks(demand, actions);
@@ -219,7 +266,7 @@ void Segment::schedule(Demand demand, bool& memory_short, Actions& actions) {
       // An offer is only a guess, so it must leave room for a task that turns out to need it.
       if (bytes > 0 && !memory_short && waiting_.empty() && task != nullptr && !task->grant &&
           fits(index, 2 * bytes)) {
-        grant(index, bytes, actions);
+        grant(index, bytes, /*is_offer=*/true, actions);
       }
     }
   }

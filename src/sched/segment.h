@@ -4,6 +4,7 @@
 #include <deque>
 #include <optional>
 #include <set>
+#include <string>
 #include <vector>
 
 #include "memory/budget.h"
@@ -37,11 +38,18 @@ struct SegmentConfig {
 
 struct SegmentStats {
   int64_t tasks = 0;
+  int64_t retries = 0;
   int64_t blocks = 0;
   int64_t rows = 0;
   int64_t bytes = 0;
   /// Whether a worker has had to wait, while the next stage wanted rows, for an earlier task.
   bool limited_by_order = false;
+};
+
+/// Something that a task gave up for an error. `note` is for the driver.
+struct Skip {
+  Failure failure;
+  std::string note;
 };
 
 /// Starts one segment's tasks in order, grants them memory, and puts their blocks back in order.
@@ -51,8 +59,9 @@ struct SegmentStats {
 class Segment {
  public:
   /// `input` is the segment before; null for the first, whose tasks come from `add_tasks`.
+  /// `skips_left` is the pipeline's, and negative if there is no limit.
   Segment(Resources& resources, PipelineId pipeline, int32_t index, SegmentConfig config,
-          SliceQueue* input);
+          SliceQueue* input, int64_t& skips_left);
 
   void add_tasks(int64_t count) { source_tasks_ += count; }
   void end_tasks(Failure failure);
@@ -60,6 +69,8 @@ class Segment {
   /// Each ignores a task that was cancelled.
   void need(int64_t task, int64_t bytes);
   void output(int64_t task, int64_t rows, int64_t bytes);
+  void skip(int64_t task, Skip skip);
+  void restart(int64_t task);
   void finish(int64_t task, Failure failure);
 
   /// Closes the output if it is complete, cancelling what is left. Returns whether it just did.
@@ -86,7 +97,7 @@ class Segment {
     Lease ahead;
   };
   struct Held {
-    Slice slice;
+    std::variant<Slice, Skip> made;
     Lease ahead;
   };
   struct Task {
@@ -107,11 +118,13 @@ class Segment {
   [[nodiscard]] Lease take_core();
   [[nodiscard]] bool has_turn(int64_t index) const;
   [[nodiscard]] bool fits(int64_t index, int64_t bytes) const;
-  void grant(int64_t index, int64_t bytes, Actions& actions);
+  void grant(int64_t index, int64_t bytes, bool is_offer, Actions& actions);
   void serve_waiting(Demand demand, bool& memory_short, Actions& actions);
+  void start(int64_t index, bool again, Actions& actions);
   void start_tasks(Demand demand, Actions& actions);
   void release_in_order();
   void emit(Slice slice);
+  void tolerate(Skip skip);
   void close(Failure failure, Actions& actions);
 
   Resources& resources_;
@@ -119,6 +132,7 @@ class Segment {
   int32_t index_;
   SegmentConfig config_;
   SliceQueue* input_;
+  int64_t& skips_left_;
   int64_t source_tasks_ = 0;
   bool source_ended_ = false;
   Failure source_failure_;
@@ -126,10 +140,12 @@ class Segment {
   std::deque<Task> open_;  // from the oldest task whose output is not all released
   int64_t oldest_ = 0;     // the index of open_.front()
   int32_t busy_workers_ = 0;
-  bool failing_ = false;            // some task has failed, so later ones are pointless
-  Failure fault_;                   // the scheduler's own, which ends the segment at once
-  std::set<int64_t> waiting_;       // for memory
-  std::vector<int64_t> may_offer_;  // tasks to grant ahead of need, which saves a round trip
+  bool failing_ = false;  // some task has failed, so later ones are pointless
+  Failure fault_;         // ends the segment at once
+  std::vector<int64_t> restarting_;
+  std::vector<std::string> tolerated_;  // notes that `settle` has yet to pass on
+  std::set<int64_t> waiting_;           // for memory
+  std::vector<int64_t> may_offer_;      // tasks to grant ahead of need, which saves a round trip
   int64_t offer_bytes_ = 0;
   int64_t ahead_bytes_ = 0;
   int64_t runway_ = 0;  // the most that ahead_bytes_ has been while the next stage wanted rows

@@ -52,6 +52,13 @@ def memory():
     return _job.current().session.memory()
 
 
+def count_call(folder, name):
+    """Returns how often this has been called with `name`, in any process, this time included."""
+    with open(folder / f".calls-{name}", "ab", buffering=0) as file:
+        file.write(b".")
+        return file.tell()
+
+
 def eventually(condition, seconds=20):
     deadline = time.monotonic() + seconds
     while not condition():

@@ -320,7 +320,7 @@ def test_a_wrong_argument_is_named_at_once(options, error):
 
 def test_a_setting_that_would_change_results_is_refused(context):
     context.use_polars_sort = True
-    with pytest.raises(NotImplementedError, match="max_errored_blocks"):
-        context.max_errored_blocks = 3
+    with pytest.raises(NotImplementedError, match="retried_map_errors"):
+        context.retried_map_errors = True
     with pytest.raises(AttributeError, match=r"Headrace lacks .*DataContext\.issue_detectors"):
         context.issue_detectors.clear()

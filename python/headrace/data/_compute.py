@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from headrace.data import _checks
+from headrace.data import _checks, _retries
 from headrace.runtime import _gpus
 
 # Where and how eagerly Ray would place a task. One machine has no use for them.
@@ -17,14 +17,8 @@ _HINTS = {
     "resources",
     "scheduling_strategy",
 }
-_NOT_IMPLEMENTED = {
-    "max_restarts",
-    "max_retries",
-    "max_task_retries",
-    "ray_remote_args_fn",
-    "retry_exceptions",
-    "runtime_env",
-}
+_NOT_IMPLEMENTED = {"ray_remote_args_fn", "runtime_env"}
+_IMPLEMENTED = {"max_concurrency", "num_cpus", "num_gpus", *_retries.ARGUMENTS}
 _POOL_TUNING = {
     "max_input_bytes_per_actor",
     "max_num_output_bytes_per_actor",
@@ -105,6 +99,7 @@ class Workers:
     cpus: float = 1
     gpus: float = 0
     max_concurrency: int | None = None
+    retries: _retries.Retries = dataclasses.field(default_factory=_retries.Retries)
 
     @property
     def fixed_size(self) -> int | None:
@@ -165,9 +160,7 @@ def workers_for(
     concurrency: Concurrency,
     remote_args: dict[str, Any],
 ) -> Workers:
-    for name in (
-        remote_args.keys() - _HINTS - _NOT_IMPLEMENTED - {"max_concurrency", "num_cpus", "num_gpus"}
-    ):
+    for name in remote_args.keys() - _HINTS - _NOT_IMPLEMENTED - _IMPLEMENTED:
         raise TypeError(f"{function}() got an unexpected keyword argument {name!r}")
     _checks.refuse(function, **{name: remote_args.get(name) or None for name in _NOT_IMPLEMENTED})
     gpus = _gpus.checked(remote_args.get("num_gpus") or 0, "num_gpus")
@@ -183,7 +176,7 @@ def workers_for(
         raise ValueError(f"compute must be a TaskPoolStrategy or ActorPoolStrategy: {compute!r}")
     if is_class and isinstance(strategy, TaskPoolStrategy):
         raise ValueError("a class keeps state in its workers, so it needs an ActorPoolStrategy")
-    return Workers(strategy, cpus, gpus, calls or None)
+    return Workers(strategy, cpus, gpus, calls or None, _retries.Retries.of(remote_args))
 
 
 def _from_concurrency(

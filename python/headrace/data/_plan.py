@@ -10,6 +10,7 @@ from typing import Literal
 
 from headrace._native import core
 from headrace._storage import Storage
+from headrace.data import _checks, _retries
 from headrace.data._compute import ActorPoolStrategy, Workers
 from headrace.data._handle import Handle
 from headrace.data._udf import Udf
@@ -182,7 +183,7 @@ class Plan:
         address = origin.store.address if isinstance(origin, Stored) else _job.current().address
         session = _job.session_at(address)
         needs: list[object] = [origin.storage] if isinstance(origin, Parquet | WholeFiles) else []
-        shipment = _Shipment(needs)
+        shipment = _Shipment(self.context, needs)
         fitted = self._within(session.gpus)
         plan = fitted._to_core(session.cores, fitted._gpus_to_grow_into(session.gpus), shipment)
         launch = settings = b""
@@ -217,23 +218,37 @@ class Plan:
 
     def _to_core(self, cores: int, gpus: float, shipment: "_Shipment | None") -> core.Plan:
         return core.Plan(
-            self.origin.to_core(cores),
+            self._origin_to_core(cores),
             [_step_to_core(step, cores, gpus, shipment) for step in self.steps],
             self.context._block_bytes,
             bool(self.context.execution_options.preserve_order),
+            min(max(self.context.max_errored_blocks, -1), _checks.MOST_ROWS),
         )
+
+    def _origin_to_core(self, cores: int) -> core.Origin:
+        origin = self.origin.to_core(cores)
+        if isinstance(self.origin, Stored):
+            return origin
+        retries = self.origin.workers.retries
+        return origin.with_retries(retries.most, issubclass(OSError, retries.errors or ()))
 
 
 @dataclasses.dataclass
 class _Shipment:
     """What a plan's pickled functions refer to, and the modules that they are likely to import."""
 
+    context: DataContext
     needs: list[object] = dataclasses.field(default_factory=list)
     preload: set[str] = dataclasses.field(default_factory=set)
 
     def add(self, step: Apply) -> bytes:
+        retried = step.workers.retries.errors
+        if retried is None and isinstance(step.workers.strategy, ActorPoolStrategy):
+            retried = _retries.error_classes(
+                "actor_task_retry_on_errors", self.context.actor_task_retry_on_errors
+            )
         try:
-            payload, held = _pickling.dumps(step.udf)
+            payload, held = _pickling.dumps(dataclasses.replace(step.udf, retried=retried or ()))
         except Exception as error:
             error.add_note(f"{step.name} runs in worker processes, so it must be picklable.")
             raise
@@ -286,4 +301,5 @@ def _step_to_core(step: Step, cores: int, gpus: float, shipment: _Shipment | Non
         most,
         lanes,
         step.workers.gpus,
+        step.workers.retries.most,
     )

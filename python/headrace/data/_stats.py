@@ -13,6 +13,8 @@ def describe_pass(stream: core.Stream, batches: int) -> str:
             f"  {stage.rows:,} rows, {_size(stage.bytes)}, in {stage.blocks:,} blocks "
             f"from {stage.tasks:,} tasks; workers busy for {stage.busy_seconds:.3f} s",
         ]
+        if stage.retries:
+            lines.append(f"  Retries: {stage.retries:,}")
         if stage.limited_by_order:
             lines.append(
                 "  Keeping the order left workers idle behind a slow or long task; "
@@ -24,6 +26,11 @@ def describe_pass(stream: core.Stream, batches: int) -> str:
     )
     if stats.dropped_rows:
         lines.append(f"Dropped to make the shares equal: {stats.dropped_rows:,} rows")
+    if stats.skips:
+        lines.append(f"Skipped for their errors: {stats.skips:,} blocks or files")
+        lines += [f"  {note}" for note in stats.skipped]
+        if unlisted := stats.skips - len(stats.skipped):
+            lines.append(f"  and {unlisted:,} more")
     lines.append(f"Spilled for absent consumers: {_size(stats.spilled_bytes)}")
     return "\n".join(lines) + "\n"
 

@@ -39,6 +39,8 @@ class Udf:
     fn_constructor_kwargs: dict[str, Any] = dataclasses.field(default_factory=dict)
     calls: int = 1
     """How many may be in flight in one worker."""
+    retried: tuple[type[BaseException], ...] = ()
+    """The errors after which its input is tried again."""
 
     def __post_init__(self) -> None:
         check_format(self.batch_format)
@@ -74,10 +76,11 @@ class Udf:
 class StageError(Exception):
     """A UDF, its constructor or the conversion of its data raised `error`."""
 
-    def __init__(self, stage: str, error: BaseException) -> None:
+    def __init__(self, stage: str, error: BaseException, retriable: bool = False) -> None:
         super().__init__(stage, error)
         self.stage = stage
         self.error = error
+        self.retriable = retriable
 
     def __str__(self) -> str:
         return f"{self.stage} failed: {type(self.error).__name__}: {self.error}"
@@ -142,7 +145,7 @@ class _Stage(abc.ABC):
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if error is not None and not isinstance(error, _NOT_FAILURES):
-            raise StageError(self._udf.name, error) from error
+            raise StageError(self._udf.name, error, isinstance(error, self._udf.retried)) from error
 
     @abc.abstractmethod
     def run(self, block: _Block) -> Generator[_Block, None, None]:

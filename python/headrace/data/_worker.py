@@ -43,12 +43,14 @@ class _Host:
 
         return run
 
-    def pack(self, error: BaseException, stage: str) -> bytes:
+    def pack(self, error: BaseException, stage: str) -> tuple[str, bytes, bool]:
+        """Returns a line about an error, the error itself, and whether to try its input again."""
         if isinstance(error, SystemExit):
             os._exit(error.code if isinstance(error.code, int) else int(error.code is not None))
+        retriable = False
         if isinstance(error, StageError):
-            return _errors.pack(error.error, error.stage)
-        return _errors.pack(error, stage)
+            stage, retriable, error = error.stage, error.retriable, error.error
+        return f"{stage} raised {_errors.summary(error)}", _errors.pack(error, stage), retriable
 
 
 def serve(channel: int, argument: bytes) -> None:

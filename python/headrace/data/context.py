@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 from headrace._missing import missing
 from headrace._native import core
+from headrace.data import _checks, _retries
 
 __all__ = ["DataContext", "ExecutionOptions", "ExecutionResources"]
 
 # Settings that would change results, each with the one value that Headrace implements.
 _FIXED = {
-    "max_errored_blocks": 0,
-    "actor_task_retry_on_errors": False,
     "actor_init_retry_on_errors": False,
     "retried_map_errors": False,
     "enable_tensor_extension_casting": True,
@@ -70,6 +69,9 @@ class DataContext:
     """The bytes in a source's blocks. None stands for the default."""
     execution_options: ExecutionOptions = dataclasses.field(default_factory=ExecutionOptions)
     max_errored_blocks: int = 0
+    """How many blocks and files a pass may skip for their errors; negative for any number."""
+    actor_task_retry_on_errors: bool | list[type[BaseException]] = False
+    """The `retry_exceptions` of classes that are given none."""
     enable_progress_bars: bool = False
     _configs: dict[str, Any] = dataclasses.field(default_factory=dict, repr=False)
 
@@ -95,6 +97,10 @@ class DataContext:
             raise NotImplementedError(f"Headrace does not implement DataContext.{name}={value!r}")
         if name == "target_max_block_size" and value is not None and not value >= 1:
             raise ValueError(f"target_max_block_size must be positive, not {value!r}")
+        if name == "max_errored_blocks":
+            value = _checks.integer(name, value, -_checks.MOST_ROWS)
+        if name == "actor_task_retry_on_errors":
+            _retries.error_classes(name, value)
         super().__setattr__(name, value)
 
     if not TYPE_CHECKING:

@@ -216,7 +216,10 @@ class Dataset(Transforms, Writes):
         known = self._plan.metadata().known_rows()
         if known is not None:
             return known
-        with self._pass(self._plan.then(Columns("select", []))) as blocks:
+        plan = self._plan
+        if not plan.context.max_errored_blocks:  # or it would count the rows of unreadable pages
+            plan = plan.then(Columns("select", []))
+        with self._pass(plan) as blocks:
             return sum(block.num_rows for block in blocks)
 
     def size_bytes(self) -> int:

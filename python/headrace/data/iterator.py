@@ -84,8 +84,9 @@ class DataIterator(abc.ABC):
 
         def batches() -> Iterator[Any]:
             shuffle = buffer, int.from_bytes(os.urandom(8)) if seed is None else seed
+            split, rank = self._seat()
             options = batch_rows, prefetch, bool(drop_last), form != "numpy", shuffle
-            with Pass(*self._seat(), self._record, *options) as blocks:
+            with Pass(split, rank, self._record, *options) as blocks:
                 yield from blocks.in_format(form)
 
         return _Passes(batches)

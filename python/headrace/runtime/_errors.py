@@ -61,6 +61,13 @@ def pack(error: BaseException, where: str) -> bytes:
     return pickle.dumps(records)
 
 
+def summary(error: BaseException) -> str:
+    """Returns an exception's class and message, on one short line that can be encoded."""
+    message = " ".join(_text(str, error)[:_LONGEST_REPR].split())
+    line = f"{type(error).__name__}: {message}" if message else type(error).__name__
+    return line.encode(errors="backslashreplace").decode()
+
+
 def unpack(data: bytes, *, as_task_error: bool = False) -> BaseException:
     """Returns the exception that `pack` was given, ready to be raised.
 

@@ -76,11 +76,12 @@ Stream run_task(const Stage& stage, int64_t task, const Rows& input) {
     if (stage.drop_every > 0 && row % stage.drop_every == 0) continue;
     for (int copy = 0; copy < stage.copies; ++copy) rows.push_back((row * kMostCopies) + copy);
   }
-  Stream output{.fails = stage.failing_task == task};
+  const bool errs = stage.failing_task == task;
+  Stream output{.fails = errs && !stage.tolerated, .skips = errs && stage.tolerated};
   if (rows.empty()) return output;
   output.blocks = cut(rows, 1 + (rows.front() * 7 % stage.most_block_rows));
   output.largest_block_bytes = std::ssize(output.blocks.front()) * stage.row_bytes;
-  if (output.fails) output.blocks.resize(1);
+  if (errs) output.blocks.resize(1);
   return output;
 }
 
@@ -104,7 +105,8 @@ std::vector<Stream> run_serially(const Job& job) {
   return outputs;
 }
 
-void check_shares(const Job& job, const Stream& expected, const std::vector<Rows>& received) {
+void check_shares(const Job& job, const Stream& expected, const std::vector<Rows>& received,
+                  bool cut_short) {
   const Rows all = expected.rows();
   std::unordered_map<int64_t, size_t> unclaimed;
   for (size_t place = 0; place < all.size(); ++place) unclaimed[all[place]] = place;
@@ -120,12 +122,15 @@ void check_shares(const Job& job, const Stream& expected, const std::vector<Rows
       places.push_back(entry.mapped());
     }
     require(!ordered || std::ranges::is_sorted(places), "rows came out of order");
-    if (job.equal && !job.readers[rank].leaves_after) {
+    if (ordered && received.size() == 1) {
+      require(places.empty() || places.back() + 1 == places.size(), "a row was passed over");
+    }
+    if (job.equal && !job.readers[rank].leaves_after && !cut_short) {
       require(places.size() == all.size() / received.size(), "an equal share has the wrong size");
     }
   }
   const Reader& last = job.readers.back();
-  if (!job.equal && (!anyone_leaves || (last.waits_its_turn && !last.leaves_after))) {
+  if (!job.equal && !cut_short && (!anyone_leaves || (last.waits_its_turn && !last.leaves_after))) {
     require(unclaimed.empty(), "a row was lost");
   }
 }
@@ -161,12 +166,21 @@ Job random_job(uint64_t seed) {
     reader.waits_its_turn = dice.one_in(4);
     if (dice.one_in(6)) reader.leaves_after = dice.roll(0, 60);
   }
+  if (dice.one_in(4)) {
+    for (Stage& stage : job.stages) {
+      stage.tolerated = true;
+      // Out of order, which rows a later stage's task has depends on timing.
+      if (ordered) stage.failing_task = dice.roll(0, 6);
+    }
+  }
   return job;
 }
 
 Machine random_machine(uint64_t seed) {
   Dice dice(~seed);
-  return {.cores = dice.roll(1, 6), .budget = int64_t{1} << dice.roll(12, 23)};
+  return {.cores = dice.roll(1, 6),
+          .budget = int64_t{1} << dice.roll(12, 23),
+          .deaths = dice.roll(0, 12)};
 }
 
 }  // namespace headrace::sched::simulation

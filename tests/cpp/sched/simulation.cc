@@ -11,9 +11,13 @@
 namespace headrace::sched::simulation {
 namespace {
 
+constexpr int64_t kCapacity = int64_t{1} << 40;
+
 struct Worker {
+  Rows input;
   std::deque<Rows> blocks;
   bool fails = false;
+  bool skips = false;
   std::shared_ptr<const Extent> grant;
   bool waiting = false;
 };
@@ -32,6 +36,7 @@ struct Pipeline {
   std::vector<Rank> ranks;
   int64_t tasks_fed = 0;
   bool source_ended = false;
+  bool out_of_memory = false;
   std::vector<int64_t> next_task;
   std::vector<bool> retired;
 };
@@ -61,10 +66,14 @@ int64_t overdraft_allowance(const Job& job, const std::vector<Stream>& expected)
 class World {
  public:
   World(const std::vector<Job>& jobs, Machine machine, uint64_t seed)
-      : random_(seed), budget_(machine.budget), scheduler_(budget_, pages_, machine.cores) {
+      : machine_(machine),
+        random_(seed),
+        budget_(machine.budget),
+        scheduler_(budget_, pages_, machine.cores) {
     for (const Job& job : jobs) {
       PipelineConfig config{
-          .split = {static_cast<int32_t>(job.readers.size()), job.equal, job.chunk_bytes}};
+          .split = {static_cast<int32_t>(job.readers.size()), job.equal, job.chunk_bytes},
+          .most_skips = job.stages[0].tolerated ? -1 : 0};
       for (const Stage& stage : job.stages) config.segments.push_back(stage.config);
       Pipeline& pipeline = pipelines_[scheduler_.start(config)];
       pipeline = {.job = &job, .expected = run_serially(job)};
@@ -89,17 +98,18 @@ class World {
       }
       scheduler_.set_time(now_);
       if (!events.empty()) events[random_() % events.size()]();
+      if (outcome_.restarts < machine_.deaths && random_() % 16 == 0) kill_a_worker();
       if (events.empty() || random_() % 3 != 0) advance();  // else events come several at a time
     }
     advance();
-    require(workers_.empty(), "a task was neither finished nor cancelled");
+    require(workers_.empty() && dead_.empty(), "a task was neither finished nor cancelled");
     require(budget_.in_use() == 0 && pages_.in_use() == 0, "memory is still held at the end");
     for (const auto& [id, pipeline] : pipelines_) {
       require(!scheduler_.running(id), "a pipeline outlived its consumers");
       require(std::ranges::count(pipeline.retired, false) == 0, "a segment kept its workers");
       std::vector<Rows>& received = outcome_.received.emplace_back();
       for (const Rank& rank : pipeline.ranks) received.push_back(rank.received);
-      check_shares(*pipeline.job, pipeline.expected.back(), received);
+      check_shares(*pipeline.job, pipeline.expected.back(), received, pipeline.out_of_memory);
     }
     return outcome_;
   }
@@ -153,8 +163,27 @@ class World {
     pipeline.source_ended = true;
   }
 
+  void kill_a_worker() {
+    if (workers_.empty()) return;
+    auto victim = workers_.extract(
+        std::next(workers_.begin(), static_cast<int64_t>(random_() % workers_.size())));
+    victim.mapped().grant.reset();
+    victim.mapped().waiting = false;
+    scheduler_.restart(victim.key());
+    dead_.insert(std::move(victim));
+    ++outcome_.restarts;
+  }
+
   void work(TaskId task) {
     Worker& worker = workers_.at(task);
+    if (worker.blocks.empty() && (worker.skips || (worker.fails && random_() % 2 == 0))) {
+      // One skip too many must end the stream as a failure does, whatever the task makes next.
+      const Stream& stage = pipelines_.at(task.pipeline).expected[task.segment];
+      if (worker.fails && stage.largest_block_bytes > 0) worker.blocks.push_back({-1});
+      worker.skips = worker.fails = false;
+      scheduler_.skip(task, {failure(), "a note"});
+      return;
+    }
     if (worker.blocks.empty()) {
       scheduler_.finish(task, worker.fails ? failure() : nullptr);
       workers_.erase(task);
@@ -187,7 +216,9 @@ class World {
       scheduler_.join(id, index, reader.appetite);
     } else if (rank.inbox.empty() ||
                std::ssize(rank.received) >= reader.leaves_after.value_or(INT64_MAX)) {
-      require(!rank.inbox.empty() || rank.ended_by_failure == pipeline.expected.back().fails,
+      outcome_.departures += rank.inbox.empty() ? 0 : 1;
+      require(!rank.inbox.empty() || pipeline.out_of_memory ||
+                  rank.ended_by_failure == pipeline.expected.back().fails,
               "a failure was lost or invented");
       rank.state = Rank::State::kGone;
       scheduler_.leave(id, index);
@@ -214,8 +245,19 @@ class World {
     return {block.begin() + piece.first, block.begin() + piece.first + piece.rows};
   }
 
+  Actions advance_without_pages() {
+    std::vector<Range> taken;
+    for (int64_t size = kCapacity; size >= kPageBytes; size /= 2) {
+      while (const std::optional<Range> range = pages_.allocate(size)) taken.push_back(*range);
+    }
+    Actions actions = scheduler_.advance();
+    for (const Range range : taken) pages_.release(range);
+    return actions;
+  }
+
   void advance() {
-    for (const Action& action : scheduler_.advance()) {
+    const bool full = machine_.allocations_fail && random_() % 40 == 0;
+    for (const Action& action : full ? advance_without_pages() : scheduler_.advance()) {
       std::visit([this](const auto& decided) { apply(decided); }, action);
     }
     require(budget_.peak() <= budget_.limit() + allowance_, "the memory bound is broken");
@@ -227,11 +269,16 @@ class World {
     Pipeline& pipeline = pipelines_.at(start.task.pipeline);
     const int32_t segment = start.task.segment;
     const Stage& stage = pipeline.job->stages[segment];
-    require(start.task.index == pipeline.next_task[segment]++, "tasks started out of order");
     require(!pipeline.retired[segment], "a task started in a retired segment");
     Rows input = segment == 0 ? source_rows(*pipeline.job, start.task.index) : Rows{};
     for (const Piece& piece : start.inputs)
       std::ranges::copy(read(piece), std::back_inserter(input));
+    if (start.again) {
+      require(dead_.at(start.task).input == input, "a retry has other input");
+      workers_.insert(dead_.extract(start.task));
+      return;
+    }
+    require(start.task.index == pipeline.next_task[segment]++, "tasks started out of order");
     const Stream made = run_task(stage, start.task.index, input);
     // Out of order the blocks differ from the serial ones, but none is larger than this.
     if (!stage.config.ordered &&
@@ -240,7 +287,8 @@ class World {
       pipeline.expected[segment].largest_block_bytes = made.largest_block_bytes;
       allowance_ += overdraft_allowance(*pipeline.job, pipeline.expected);
     }
-    workers_[start.task] = {{made.blocks.begin(), made.blocks.end()}, made.fails};
+    workers_[start.task] = {
+        input, {made.blocks.begin(), made.blocks.end()}, made.fails, made.skips};
     require(std::distance(workers_.lower_bound({start.task.pipeline, segment, 0}),
                           workers_.upper_bound(start.task)) <= stage.config.workers,
             "a segment has too many workers");
@@ -255,6 +303,12 @@ class World {
 
   void apply(const Cancel& cancel) {
     outcome_.cancellations += static_cast<int64_t>(workers_.erase(cancel.task));
+    dead_.erase(cancel.task);
+  }
+
+  void apply(const Tolerate& tolerate) {
+    require(pipelines_.at(tolerate.pipeline).job->stages[0].tolerated, "an error was tolerated");
+    ++outcome_.skips;
   }
 
   void apply(const Retire& retire) {
@@ -282,16 +336,23 @@ class World {
     Rank& rank = pipelines_.at(end.pipeline).ranks[end.rank];
     require(rank.inbox.empty() && !rank.ended_by_failure, "a stream ended early, or twice");
     rank.ended_by_failure = end.failure != nullptr;
+    if (end.failure && end.failure->kind() == ErrorKind::kEngine) {
+      require(machine_.allocations_fail, "the scheduler failed by itself");
+      pipelines_.at(end.pipeline).out_of_memory = true;
+      ++outcome_.ends_for_memory;
+    }
   }
 
+  Machine machine_;
   std::mt19937_64 random_;
-  PageAllocator pages_{int64_t{1} << 40};
+  PageAllocator pages_{kCapacity};
   Budget budget_;
   Scheduler scheduler_;
   Time now_{};
   int64_t allowance_ = 0;
   std::map<PipelineId, Pipeline> pipelines_;
   std::map<TaskId, Worker> workers_;
+  std::map<TaskId, Worker> dead_;  // until their tasks start again
   std::map<int64_t, Rows> arena_;
   std::deque<std::pair<PipelineId, int32_t>> writes_;
   Outcome outcome_;

@@ -20,6 +20,7 @@ struct Stage {
   int drop_every = 0;  ///< Filters out the multiples of this, if not 0.
   int64_t most_block_rows = 1;
   std::optional<int64_t> failing_task;  ///< It fails after its first block.
+  bool tolerated = false;  ///< That failure is then skipped, with the rest of the task.
 };
 
 struct Reader {
@@ -42,6 +43,8 @@ struct Job {
 struct Machine {
   int cores = 1;
   int64_t budget = 1;
+  int deaths = 0;  ///< The most workers that die, each at any point of its task.
+  bool allocations_fail = false;
 };
 
 struct Outcome {
@@ -49,6 +52,10 @@ struct Outcome {
   int64_t spills = 0;
   int64_t overdrafts = 0;
   int64_t cancellations = 0;
+  int64_t restarts = 0;
+  int64_t skips = 0;
+  int64_t departures = 0;  ///< Of consumers, before their stream ended.
+  int64_t ends_for_memory = 0;
 };
 
 Job random_job(uint64_t seed);

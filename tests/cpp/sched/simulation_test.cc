@@ -19,15 +19,25 @@ TEST(Simulation, RandomJobsKeepTheBoundMakeProgressAndGiveEachRowOnceInOrder) {
     std::vector<Job> jobs;
     for (uint64_t job = 0; job <= seed % 3; ++job) jobs.push_back(random_job((seed * 3) + job));
     Outcome outcome;
-    ASSERT_NO_THROW(outcome = run(jobs, random_machine(seed), seed)) << "seed " << seed;
+    Machine machine = random_machine(seed);
+    machine.allocations_fail = seed % 5 == 0;
+    ASSERT_NO_THROW(outcome = run(jobs, machine, seed)) << "seed " << seed;
     seen.spills += outcome.spills;
     seen.overdrafts += outcome.overdrafts;
     seen.cancellations += outcome.cancellations;
+    seen.restarts += outcome.restarts;
+    seen.skips += outcome.skips;
+    seen.departures += outcome.departures;
+    seen.ends_for_memory += outcome.ends_for_memory;
   }
   // The seeds must reach the hard paths, or the checks above prove little.
   EXPECT_GT(seen.spills, 1000);
   EXPECT_GT(seen.overdrafts, 1000);
   EXPECT_GT(seen.cancellations, 100);
+  EXPECT_GT(seen.restarts, 1000);
+  EXPECT_GT(seen.skips, 1000);
+  EXPECT_GT(seen.departures, 100);
+  EXPECT_GT(seen.ends_for_memory, 100);
 }
 
 TEST(Simulation, EqualSharesAreTheSameOnAnyMachineAtAnyPace) {

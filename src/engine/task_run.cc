@@ -1,0 +1,140 @@
+#include "engine/task_run.h"
+
+#include <arrow/table.h>
+
+#include <algorithm>
+
+#include "block/digest.h"
+#include "block/ipc.h"
+#include "os/wire.h"
+
+namespace headrace {
+namespace {
+
+/// Unwinds an attempt. It is no Error, so that a source does not take it for one of its own.
+struct Stop : std::exception {
+  Stop() = default;
+  Stop(const Error& error, bool retriable)
+      : problem(protocol::Problem::of(error)), retriable(retriable) {}
+
+  std::optional<protocol::Problem> problem;  // none if it has all its rows, or was cancelled
+  bool retriable = false;
+};
+
+/// How a file that could not be read counts among the inputs.
+constexpr int64_t kUnreadableRows = -1;
+
+}  // namespace
+
+TaskRun::TaskRun(Session& session, const protocol::Load& segment, Operator& chain, Progress earlier)
+    : session_(session),
+      segment_(segment),
+      chain_(chain),
+      expands_(std::ranges::any_of(segment.steps, expands)),
+      replay_(earlier, segment.name, expands_) {}
+
+protocol::Done TaskRun::read(const Source& source, const std::string& descriptor, int64_t rows,
+                             const Room& room) {
+  const auto on_block = [&](Block block) {
+    const bool cut_short = block.table->num_rows() > rows;
+    if (cut_short) block.table = block.table->Slice(0, rows);
+    if (rows == 0) throw Stop();
+    rows -= block.table->num_rows();
+    process(std::move(block));
+    if (cut_short) throw Stop();
+  };
+  const auto on_unreadable = [&](const Error& error) {
+    const bool retriable = segment_.source->retries_reads && error.kind() == ErrorKind::kIo;
+    const bool tolerable = segment_.tolerant && is_unreadable(error);
+    // Among the inputs that are passed over, only a file that was skipped before may fail again.
+    if (!tolerable || (retriable && may_retry()) || replay_.begin_input(kUnreadableRows)) {
+      recover(error, retriable, tolerable, std::nullopt);
+    }
+  };
+  return attempt([&] { source.read(descriptor, room, on_block, on_unreadable); });
+}
+
+protocol::Done TaskRun::transform(const std::function<Block()>& load) {
+  return attempt([&] { process(load()); });
+}
+
+protocol::Done TaskRun::attempt(const std::function<void()>& work) {
+  protocol::Done done;
+  try {
+    work();
+    replay_.end_task();
+  } catch (const Stop& stop) {
+    done = {.problem = stop.problem, .retriable = stop.retriable};
+  } catch (const std::exception& error) {
+    done.problem = protocol::Problem::of(error);
+  }
+  done.progress = replay_.progress();
+  done.busy_seconds = std::chrono::duration<double>(Clock::now() - started_ - waited_).count();
+  if (empty_schema_ && !emitted_ && !done.problem) {
+    done.empty_schema = encode_schema(*empty_schema_);
+  }
+  return done;
+}
+
+void TaskRun::process(Block block) {
+  const int64_t rows = block.table->num_rows();
+  try {
+    take_orders_that_arrived();
+    if (!replay_.begin_input(rows)) return;
+    chain_.process(std::move(block), [this](const Block& made) { emit(*made.table); });
+    // A lone block needs no word that it was the last: see Replay.
+    const bool tell = replay_.outputs_of_input() > (expands_ ? 0 : 1);
+    replay_.end_input();
+    if (tell) session_.send(protocol::Advanced{replay_.progress()});
+  } catch (const Error& error) {
+    recover(error, dynamic_cast<const RetriableError*>(&error) != nullptr,
+            segment_.tolerant && error.kind() == ErrorKind::kUser, rows);
+  }
+}
+
+bool TaskRun::may_retry() const {
+  return allows_retry(segment_.retries, replay_.progress().failures + 1);
+}
+
+void TaskRun::recover(const Error& error, bool retriable, bool tolerable,
+                      std::optional<int64_t> rows) {
+  if (!tolerable || (retriable && may_retry())) throw Stop(error, retriable);
+  replay_.give_up_input();
+  session_.send(protocol::Skipped{protocol::Problem::of(error), rows, replay_.progress()});
+}
+
+void TaskRun::emit(const arrow::Table& table) {
+  take_orders_that_arrived();
+  if (table.num_rows() == 0) {
+    if (!empty_schema_ && table.num_columns() > 0) empty_schema_ = table.schema();
+    return;
+  }
+  const EncodedBlock block(table);
+  emitted_ = true;
+  if (!replay_.add_output(sample_digest(table))) return;
+  if (grant_.size < block.size()) wait_for_grant(block.size());
+  block.copy_to(session_.arena().for_writing({grant_.offset, block.size()}));
+  session_.send(protocol::Output{table.num_rows(), block.size(), replay_.progress()});
+  grant_ = {};
+}
+
+void TaskRun::wait_for_grant(int64_t bytes) {
+  const Clock::time_point start = Clock::now();
+  session_.send(protocol::Need{bytes});
+  while (grant_.size < bytes) take_order(session_.orders().receive());
+  waited_ += Clock::now() - start;
+}
+
+void TaskRun::take_orders_that_arrived() {
+  while (const auto frame = session_.orders().try_receive()) take_order(frame);
+  if (session_.orders().ended()) throw Stop();
+}
+
+void TaskRun::take_order(const std::optional<Frame>& frame) {
+  if (!frame) throw Stop();
+  const auto order = wire::decode<protocol::Order>(frame->bytes);
+  if (std::holds_alternative<protocol::Cancelled>(order)) throw Stop();
+  grant_ = std::get<protocol::Granted>(order);
+}
+
+}  // namespace headrace

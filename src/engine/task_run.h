@@ -1,0 +1,51 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+
+#include "engine/protocol.h"
+#include "engine/replay.h"
+#include "engine/session.h"
+#include "io/source.h"
+#include "ops/operator.h"
+
+namespace headrace {
+
+/// One attempt at a task, in a worker: it reads, transforms, and copies each block into the arena
+/// once there is room. It resumes after what earlier attempts delivered.
+class TaskRun {
+ public:
+  TaskRun(Session& session, const protocol::Load& segment, Operator& chain, Progress earlier);
+
+  /// Each runs the task to its end, and throws nothing.
+  protocol::Done read(const Source& source, const std::string& descriptor, int64_t rows,
+                      const Room& room);
+  protocol::Done transform(const std::function<Block()>& load);
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  protocol::Done attempt(const std::function<void()>& work);
+  void process(Block block);
+  [[nodiscard]] bool may_retry() const;
+  /// Ends the attempt, or returns having given up the current input.
+  void recover(const Error& error, bool retriable, bool tolerable, std::optional<int64_t> rows);
+  void emit(const arrow::Table& table);
+  void wait_for_grant(int64_t bytes);
+  void take_orders_that_arrived();
+  void take_order(const std::optional<Frame>& frame);
+
+  Session& session_;
+  const protocol::Load& segment_;
+  Operator& chain_;
+  bool expands_;
+  Replay replay_;
+  protocol::Granted grant_;
+  Schema empty_schema_;
+  bool emitted_ = false;
+  Clock::time_point started_ = Clock::now();
+  Clock::duration waited_{};
+};
+
+}  // namespace headrace
