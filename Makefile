@@ -9,7 +9,7 @@ WITHOUT_PANDAS := $(wildcard $(addprefix tests/python/test_,gpus.py runtime*.py 
 BUILD_REQUIRES := import tomllib; \
 	print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"], sep="\n")
 
-.PHONY: demo test build extras test-pandas2 lint tidy format sanitize clean
+.PHONY: demo test soak build extras test-pandas2 lint tidy format sanitize clean
 
 demo: build
 	$(VENV)/bin/python examples/train_digits.py
@@ -17,6 +17,10 @@ demo: build
 test: build
 	$(VENV)/bin/ctest --test-dir build/release --output-on-failure
 	$(VENV)/bin/pytest
+
+# ARGS='--seconds 60 --seed 7' changes it.
+soak: build
+	$(VENV)/bin/python tests/python/soak.py $(ARGS)
 
 build: $(VENV)/ready
 	$(VENV)/bin/pip install --quiet --no-build-isolation -Cbuild-dir=build/release \
