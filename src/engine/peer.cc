@@ -9,6 +9,7 @@ namespace headrace {
 Peer::Peer(EventLoop& loop, Fd socket, const protocol::Welcome& welcome, const Fd& arena,
            EventLoop::Callback on_ready)
     : link_(loop, std::move(socket), std::move(on_ready)) {
+  link_.channel().mark_lost_descriptor();
   std::vector<Fd> descriptors;
   descriptors.push_back(arena.duplicate());
   send(welcome, std::move(descriptors));

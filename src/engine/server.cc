@@ -71,7 +71,9 @@ void Server::on_readable(uint64_t id) {
 
 void Server::handle(Client& client, protocol::Request& request, std::vector<Fd>& descriptors) {
   if (const auto* open = std::get_if<protocol::OpenStream>(&request)) {
-    open_stream(client, *open, std::move(descriptors.at(0)));
+    // If its socket was lost, the stream sees it close, and the client keeps all else that it
+    // holds.
+    if (descriptors.at(0)) open_stream(client, *open, std::move(descriptors[0]));
   } else if (const auto* sent = std::get_if<protocol::Signal>(&request)) {
     signal(client, *sent);
   } else if (std::holds_alternative<protocol::Forking>(request)) {

@@ -105,8 +105,9 @@ bool Channel::read_more() {
     }
   }
   if ((message.msg_flags & MSG_CTRUNC) != 0) {
-    ended_ = true;
-    throw_system_error("receive a descriptor", EMFILE);
+    ended_ = !marks_lost_descriptor_;
+    if (ended_) throw_system_error("receive a descriptor", EMFILE);
+    arrived_.emplace_back();
   }
   inbox_.erase(0, std::exchange(consumed_, 0));
   inbox_.append(buffer.data(), got);

@@ -45,6 +45,10 @@ class Channel {
   /// Whether the peer has closed its end. Frames may still be waiting in `pop`.
   [[nodiscard]] bool ended() const { return ended_; }
 
+  /// Where frames carry one descriptor at most: one that this process had no room for then arrives
+  /// as an empty Fd, and does not end the channel.
+  void mark_lost_descriptor() { marks_lost_descriptor_ = true; }
+
  private:
   struct Packet {
     std::string bytes;
@@ -60,6 +64,7 @@ class Channel {
   std::string inbox_;
   size_t consumed_ = 0;
   std::deque<Fd> arrived_;
+  bool marks_lost_descriptor_ = false;
   bool ended_ = false;
 };
 

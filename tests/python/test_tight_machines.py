@@ -59,15 +59,22 @@ def test_a_full_disk_is_named_and_the_next_pass_runs(tmp_path):
     assert rows == "100"
 
 
-def test_too_few_descriptors_are_named_and_the_job_recovers():
-    program = """
+@pytest.mark.parametrize(
+    "dataset", ["range(100).map_batches(Model, concurrency=2)", "read_binary_files(folder)"]
+)
+def test_too_few_descriptors_are_named_skip_nothing_and_the_job_recovers(tmp_path, dataset):
+    for index in range(100):
+        (tmp_path / f"{index}").write_bytes(b"x")
+    program = f"""
         import contextlib, resource
 
         class Model:
             def __call__(self, batch):
                 return batch
 
-        dataset = headrace.data.range(100).map_batches(Model, concurrency=2)
+        folder = {str(tmp_path)!r}
+        headrace.data.DataContext.get_current().max_errored_blocks = -1
+        dataset, cached = headrace.data.{dataset}, headrace.data.range(5).materialize()
         dataset.count()
         resource.setrlimit(resource.RLIMIT_NOFILE, (256, 256))
         for spare in range(12):
@@ -79,11 +86,12 @@ def test_too_few_descriptors_are_named_and_the_job_recovers():
                 os.close(held.pop())
             try:
                 outcome = dataset.count()
-            except OSError as error:
-                outcome = "ulimit -n" in str(error)
+            except (OSError, headrace.exceptions.EngineError) as error:
+                outcome = "open files" in str(error) or "descriptors" in str(error)
             for descriptor in held:
                 os.close(descriptor)
             print(outcome, dataset.count())
+        assert len(ids(cached)) == 5
     """
     outcomes = set(run(program).splitlines())
     assert "True 100" in outcomes and outcomes <= {"True 100", "100 100"}
