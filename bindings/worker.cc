@@ -32,8 +32,8 @@ auto in_python(nb::handle host, const std::string& stage, Action action) {
 
 class PythonChain final : public Operator {
  public:
-  PythonChain(nb::handle host, std::string name, nb::object run)
-      : host_(host), name_(std::move(name)), run_(std::move(run)) {}
+  PythonChain(nb::handle host, std::string name, const nb::object& opened)
+      : host_(host), name_(std::move(name)), run_(opened[0]), is_at_last_(opened[1]) {}
 
   void process(Block block, const Emit& emit) override {
     const Reference outputs =
@@ -45,10 +45,15 @@ class PythonChain final : public Operator {
     }
   }
 
+  [[nodiscard]] bool emits_last() const override { return emits_last_; }
+
  private:
-  static std::optional<Block> next(const Reference& outputs) {
+  std::optional<Block> next(const Reference& outputs) {
     const nb::object item = nb::steal(PyIter_Next(outputs.get().ptr()));
-    if (item.is_valid()) return nb::cast<Block>(item);
+    if (item.is_valid()) {
+      emits_last_ = nb::cast<bool>(is_at_last_.get()());
+      return nb::cast<Block>(item);
+    }
     if (PyErr_Occurred() != nullptr) throw nb::python_error();
     return std::nullopt;
   }
@@ -56,6 +61,8 @@ class PythonChain final : public Operator {
   nb::handle host_;
   std::string name_;
   Reference run_;
+  Reference is_at_last_;
+  bool emits_last_ = false;
 };
 
 class PythonHost final : public UdfHost {

@@ -16,7 +16,7 @@ namespace {
 
 using Data = std::shared_ptr<arrow::ArrayData>;
 
-const std::shared_ptr<arrow::DataType>& storage_of(const std::shared_ptr<arrow::DataType>& type) {
+std::shared_ptr<arrow::DataType> storage_of(const std::shared_ptr<arrow::DataType>& type) {
   if (type->id() != arrow::Type::EXTENSION) return type;
   return static_cast<const arrow::ExtensionType&>(*type).storage_type();
 }

@@ -258,7 +258,7 @@ struct Output {
   Progress progress;
   static auto fields(auto& s) { return std::tie(s.rows, s.bytes, s.progress); }
 };
-/// The last Output was the last of its input.
+/// An input has ended without an Output that said so.
 struct Advanced {
   Progress progress;
   static auto fields(auto& s) { return std::tie(s.progress); }

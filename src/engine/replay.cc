@@ -1,5 +1,7 @@
 #include "engine/replay.h"
 
+#include <algorithm>
+
 #include "block/digest.h"
 #include "headrace/error.h"
 
@@ -7,43 +9,54 @@ namespace headrace {
 
 bool Replay::begin_input(int64_t rows) {
   input_rows_ = rows;
+  in_input_ = true;
   if (now_.inputs >= earlier_.inputs) return true;
   give_up_input();
-  if (is_repeating() && now_.input_digest != earlier_.input_digest) throw_inputs_differ();
+  if (now_.inputs == earlier_.inputs && now_.input_digest != earlier_.input_digest) {
+    throw_inputs_differ();
+  }
   return false;
 }
 
-bool Replay::add_output(uint64_t digest) {
-  const int64_t outputs = now_.outputs + 1;
+int64_t Replay::rows_to_repeat() const {
+  return now_.inputs == earlier_.inputs ? std::max<int64_t>(earlier_.rows - now_.rows, 0) : 0;
+}
+
+bool Replay::needs_digest(bool ends_input) const {
+  return !keeps_rows_ && (!ends_input || rows_to_repeat() > 0);
+}
+
+int64_t Replay::add_output(int64_t rows, uint64_t digest) {
+  const int64_t left = rows_to_repeat();
   const uint64_t so_far = mix(now_.output_digest, digest);
-  const bool is_new = !is_repeating() || outputs > earlier_.outputs;
-  if (!is_new && outputs == earlier_.outputs) differs_ = so_far != earlier_.output_digest;
-  if (differs_ && (strict_ || is_new)) throw_outputs_differ();
-  now_.outputs = outputs;
+  if (!keeps_rows_ && left > 0 && rows >= left &&
+      (rows > left || so_far != earlier_.output_digest)) {
+    throw_outputs_differ();
+  }
+  now_.rows += rows;
   now_.output_digest = so_far;
-  return is_new;
+  return std::min(rows, left);
 }
 
 void Replay::end_input() {
-  if (strict_ && is_repeating() && now_.outputs < earlier_.outputs) throw_outputs_differ();
+  if (rows_to_repeat() > 0) throw_outputs_differ();
   give_up_input();
 }
 
 void Replay::give_up_input() {
   now_ = {.inputs = now_.inputs + 1, .input_digest = mix(now_.input_digest, input_rows_)};
-  differs_ = false;
+  in_input_ = false;
 }
 
 void Replay::end_task() const {
-  if (std::tie(now_.inputs, now_.outputs) < std::tie(earlier_.inputs, earlier_.outputs)) {
+  if (std::tie(now_.inputs, now_.rows) < std::tie(earlier_.inputs, earlier_.rows)) {
     throw_inputs_differ();
   }
 }
 
 const Progress& Replay::progress() const {
-  return std::tie(now_.inputs, now_.outputs) > std::tie(earlier_.inputs, earlier_.outputs)
-             ? now_
-             : earlier_;
+  return std::tie(now_.inputs, now_.rows) > std::tie(earlier_.inputs, earlier_.rows) ? now_
+                                                                                     : earlier_;
 }
 
 void Replay::throw_inputs_differ() const {

@@ -30,8 +30,7 @@ TaskRun::TaskRun(Session& session, const protocol::Load& segment, Operator& chai
     : session_(session),
       segment_(segment),
       chain_(chain),
-      expands_(std::ranges::any_of(segment.steps, expands)),
-      replay_(earlier, segment.name, expands_) {}
+      replay_(earlier, segment.name, std::ranges::all_of(segment.steps, keeps_rows)) {}
 
 protocol::Done TaskRun::read(const Source& source, const std::string& descriptor, int64_t rows,
                              const Room& room) {
@@ -43,12 +42,15 @@ protocol::Done TaskRun::read(const Source& source, const std::string& descriptor
     process(std::move(block));
     if (cut_short) throw Stop();
   };
-  const auto on_unreadable = [&](const Error& error) {
-    const bool retriable = segment_.source->retries_reads && error.kind() == ErrorKind::kIo;
+  const auto on_unreadable = [&](const Error& error, const std::function<void()>& flush) {
+    // The next attempt must find the same blocks, so none may be cut short before it.
+    if (segment_.source->retries_reads && error.kind() == ErrorKind::kIo && may_retry()) {
+      throw Stop(error, /*retriable=*/true);
+    }
+    flush();
     const bool tolerable = segment_.tolerant && is_unreadable(error);
-    // Among the inputs that are passed over, only a file that was skipped before may fail again.
-    if (!tolerable || (retriable && may_retry()) || replay_.begin_input(kUnreadableRows)) {
-      recover(error, retriable, tolerable, std::nullopt);
+    if (!tolerable || replay_.begin_input(kUnreadableRows)) {
+      recover(error, /*retriable=*/false, tolerable, std::nullopt);
     }
   };
   return attempt([&] { source.read(descriptor, room, on_block, on_unreadable); });
@@ -81,14 +83,13 @@ void TaskRun::process(Block block) {
   try {
     take_orders_that_arrived();
     if (!replay_.begin_input(rows)) return;
-    chain_.process(std::move(block), [this](const Block& made) { emit(*made.table); });
-    // A lone block needs no word that it was the last: see Replay.
-    const bool tell = replay_.outputs_of_input() > (expands_ ? 0 : 1);
+    chain_.process(std::move(block), [this](const Block& made) { emit(made.table); });
+    if (!replay_.in_input()) return;
     replay_.end_input();
-    if (tell) session_.send(protocol::Advanced{replay_.progress()});
+    session_.send(protocol::Advanced{replay_.progress()});
   } catch (const Error& error) {
     recover(error, dynamic_cast<const RetriableError*>(&error) != nullptr,
-            segment_.tolerant && error.kind() == ErrorKind::kUser, rows);
+            segment_.tolerant && error.kind() == ErrorKind::kUser && replay_.in_input(), rows);
   }
 }
 
@@ -103,18 +104,24 @@ void TaskRun::recover(const Error& error, bool retriable, bool tolerable,
   session_.send(protocol::Skipped{protocol::Problem::of(error), rows, replay_.progress()});
 }
 
-void TaskRun::emit(const arrow::Table& table) {
+void TaskRun::emit(const Table& table) {
   take_orders_that_arrived();
-  if (table.num_rows() == 0) {
-    if (!empty_schema_ && table.num_columns() > 0) empty_schema_ = table.schema();
+  if (table->num_rows() == 0) {
+    if (!empty_schema_ && table->num_columns() > 0) empty_schema_ = table->schema();
     return;
   }
-  const EncodedBlock block(table);
   emitted_ = true;
-  if (!replay_.add_output(sample_digest(table))) return;
+  const bool ends_input = chain_.emits_last();
+  const uint64_t digest = replay_.needs_digest(ends_input) ? sample_digest(*table) : 0;
+  const int64_t repeated = replay_.add_output(table->num_rows(), digest);
+  const Rows fresh{table, repeated, table->num_rows() - repeated};
+  if (fresh.count == 0) return;
+  // In the block's own message, so that no death can come between the two.
+  if (ends_input) replay_.end_input();
+  const EncodedBlock block(*fresh.slice());
   if (grant_.size < block.size()) wait_for_grant(block.size());
   block.copy_to(session_.arena().for_writing({grant_.offset, block.size()}));
-  session_.send(protocol::Output{table.num_rows(), block.size(), replay_.progress()});
+  session_.send(protocol::Output{fresh.count, block.size(), replay_.progress()});
   grant_ = {};
 }
 

@@ -31,7 +31,7 @@ class TaskRun {
   [[nodiscard]] bool may_retry() const;
   /// Ends the attempt, or returns having given up the current input.
   void recover(const Error& error, bool retriable, bool tolerable, std::optional<int64_t> rows);
-  void emit(const arrow::Table& table);
+  void emit(const Table& table);
   void wait_for_grant(int64_t bytes);
   void take_orders_that_arrived();
   void take_order(const std::optional<Frame>& frame);
@@ -39,7 +39,6 @@ class TaskRun {
   Session& session_;
   const protocol::Load& segment_;
   Operator& chain_;
-  bool expands_;
   Replay replay_;
   protocol::Granted grant_;
   Schema empty_schema_;

@@ -279,7 +279,9 @@ void read_file(Opener& opener, const ParquetTask::File& file, const std::string&
 
 void read_parquet_task(const FileSystem& storage, const ParquetTask& task, const Room& room,
                        const Emit& emit, const Unreadable& unreadable) {
-  for (const ParquetTask::Lost& file : task.lost) unreadable(Error(file.kind, file.message));
+  for (const ParquetTask::Lost& file : task.lost) {
+    unreadable(Error(file.kind, file.message), [] {});
+  }
   if (task.files.empty()) return;
   const Schema schema = decode_schema(task.schema);
   const int64_t columns = std::max<int64_t>(schema->num_fields(), kColumnsPerBlock);
@@ -290,8 +292,7 @@ void read_parquet_task(const FileSystem& storage, const ParquetTask& task, const
     try {
       read_file(opener, file, storage.name_of(file.entry.path), schema, cutter);
     } catch (const Error& error) {
-      cutter.give_up_until(end);
-      unreadable(error);
+      unreadable(error, [&] { cutter.give_up_until(end); });
     }
     opener.pass(file);
   }

@@ -1,5 +1,7 @@
 #include "io/source.h"
 
+#include <system_error>
+
 #include "io/parquet_source.h"
 #include "io/range_source.h"
 #include "io/whole_files.h"
@@ -19,6 +21,11 @@ std::unique_ptr<Source> open_source(const SourceSpec& spec, int64_t block_bytes)
 }
 
 bool is_unreadable(const Error& error) {
+  // These are the machine's. Libraries pass on the system's reason only as text.
+  for (const int shortage : {EMFILE, ENFILE, ENOMEM}) {
+    const std::string reason = std::generic_category().message(shortage);
+    if (std::string_view(error.what()).find(reason) != std::string_view::npos) return false;
+  }
   const ErrorKind kind = error.kind();
   return kind == ErrorKind::kNotFound || kind == ErrorKind::kDenied || kind == ErrorKind::kIo ||
          kind == ErrorKind::kInvalid;

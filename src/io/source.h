@@ -94,7 +94,8 @@ struct Room {
 };
 
 /// Told of an error in reading a file. If it returns, the source goes on without the file's rest.
-using Unreadable = std::function<void(const Error&)>;
+/// It calls `flush`, which emits the rows before the error, unless the task is to be tried again.
+using Unreadable = std::function<void(const Error&, const std::function<void()>& flush)>;
 
 /// Whether an error is a file's own, so that other files may still be read.
 bool is_unreadable(const Error& error);

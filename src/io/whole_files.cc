@@ -175,8 +175,7 @@ class WholeFilesSource final : public Source {
         contents.end_file(file.path);
       } catch (const Error& error) {
         contents.drop_file();
-        flush();  // the rows before an error come first
-        unreadable(error);
+        unreadable(error, flush);
       }
       if (room.fetched) fetched = fetched.subspan(file.size);
     }

@@ -15,6 +15,7 @@ class ColumnOperator final : public Operator {
   void process(Block block, const Emit& emit) override {
     emit({change_(block.table), block.writable});
   }
+  [[nodiscard]] bool emits_last() const override { return true; }
 
  private:
   std::function<Table(const Table&)> change_;

@@ -1,5 +1,7 @@
 #include "ops/operator.h"
 
+#include <algorithm>
+
 #include "headrace/error.h"
 #include "ops/columns.h"
 
@@ -19,6 +21,10 @@ OperatorChain::OperatorChain(const std::vector<Step>& steps, UdfHost* host, int6
       throw Error(ErrorKind::kEngine, udfs.front().name + " can only run in a worker process");
     }
   }
+}
+
+bool OperatorChain::emits_last() const {
+  return std::ranges::all_of(operators_, &Operator::emits_last);
 }
 
 void OperatorChain::run_from(size_t index, Block block, const Emit& emit) {

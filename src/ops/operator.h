@@ -24,6 +24,8 @@ class Operator {
   virtual ~Operator() = default;
   /// A block with no rows carries only its schema.
   virtual void process(Block block, const Emit& emit) = 0;
+  /// Whether the block that it is emitting is sure to be the last that comes of its input.
+  [[nodiscard]] virtual bool emits_last() const = 0;
 };
 
 /// The way in for a language whose functions run in worker processes.
@@ -48,6 +50,7 @@ class OperatorChain final : public Operator {
   OperatorChain(const std::vector<Step>& steps, UdfHost* host, int64_t block_bytes);
 
   void process(Block block, const Emit& emit) override { run_from(0, std::move(block), emit); }
+  [[nodiscard]] bool emits_last() const override;
 
  private:
   void run_from(size_t index, Block block, const Emit& emit);

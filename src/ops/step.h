@@ -64,9 +64,10 @@ struct Step {
   static auto fields(auto& s) { return std::tie(s.name, s.op); }
 };
 
-inline bool expands(const Step& step) {
+/// Whether it gives one row for each, in order.
+inline bool keeps_rows(const Step& step) {
   const auto* udf = std::get_if<Udf>(&step.op);
-  return udf != nullptr && udf->expands;
+  return udf != nullptr ? udf->keeps_rows : !std::holds_alternative<Limit>(step.op);
 }
 
 }  // namespace headrace

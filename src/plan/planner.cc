@@ -5,9 +5,9 @@
 namespace headrace {
 namespace {
 
-bool keeps_rows(const Step& step) {
+bool expands(const Step& step) {
   const auto* udf = std::get_if<Udf>(&step.op);
-  return udf != nullptr ? udf->keeps_rows : !std::holds_alternative<Limit>(step.op);
+  return udf != nullptr && udf->expands;
 }
 
 void tighten(std::optional<int64_t>& limit, int64_t rows) {
@@ -62,6 +62,9 @@ bool joins(PhysicalPlan& plan, const Udf& udf, Fusion fusion) {
   if (udf.stateful || last.stateful || last.row_limit || udf.concurrency != shared) return false;
   if (udf.batch_rows > 0) return follows_source && align_range(plan.origin, udf.batch_rows);
   if (follows_source) return fusion.after_source;
+  // Fused, a skipped error would also lose whatever the steps before had yet to make of their
+  // batch.
+  if (plan.most_skips != 0) return false;
   return fusion.after_expansion || std::ranges::none_of(last.steps, expands);
 }
 

@@ -59,6 +59,17 @@ def test_only_the_failing_block_of_a_long_task_is_lost(tmp_path, context):
     assert "x.parquet" in dataset.stats()
 
 
+def test_an_error_after_a_generator_loses_only_its_own_batch(context):
+    context.max_errored_blocks = -1
+
+    def expand(batch):
+        for first in range(0, 40, 10):
+            yield {"id": batch["id"][0] * 40 + first + np.arange(10)}
+
+    dataset = id_blocks(1, 1, 1, 1).map_batches(expand).map_batches(refuse_odd_blocks)
+    assert ids(dataset) == [i for i in range(160) if i // 10 % 2 == 0]
+
+
 def test_a_limit_and_a_count_go_by_the_rows_that_are_left(context):
     context.max_errored_blocks = -1
     dataset = id_blocks(*[10] * 6).map_batches(refuse_odd_blocks, udf_modifying_row_count=False)

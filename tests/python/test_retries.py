@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from fsspec.implementations.memory import MemoryFileSystem
 from pipelines import count_call, eventually, id_blocks, ids, ids_in_threads, memory
 
 from headrace import data
@@ -57,7 +58,7 @@ def test_blocks_that_were_finished_are_not_run_again(long_tasks, tmp_path):
 
     blocks = len(list(long_tasks.iter_batches(batch_size=None)))
     assert ids(long_tasks.map_batches(fragile)) == list(range(4000))
-    assert count_call(tmp_path, "all") - 1 <= blocks + 2
+    assert count_call(tmp_path, "all") - 1 <= blocks + 1
 
 
 @pytest.mark.parametrize("after", [0, 1, 3, 4])
@@ -72,17 +73,18 @@ def test_a_generator_goes_on_after_its_last_delivered_block(tmp_path, after):
     assert ids(id_blocks(1, 1, 1).map_batches(expand)) == list(range(12))
 
 
-def test_a_generator_that_gives_other_rows_the_second_time_is_an_error(tmp_path):
+@pytest.mark.parametrize("disguised", [False, True])
+def test_a_generator_that_gives_other_rows_the_second_time_is_an_error(tmp_path, disguised):
     def unrepeatable(batch):
         first = count_call(tmp_path, "calls") == 1
         yield {"id": [0 if first else 1]}
         if first:
             die()
-        yield {"id": [0]}
 
-    batches = iter(id_blocks(1).map_batches(unrepeatable).iter_batches(batch_size=1))
+    fn = (lambda batch: unrepeatable(batch)) if disguised else unrepeatable
+    batches = iter(id_blocks(1).map_batches(fn).iter_batches(batch_size=1))
     assert next(batches)["id"] == [0]
-    with pytest.raises(EngineError, match=r"\(unrepeatable\) cannot be resumed"):
+    with pytest.raises(EngineError, match=r"MapBatches\(.*\) cannot be resumed"):
         next(batches)
 
 
@@ -107,6 +109,41 @@ def test_functions_on_rows_are_retried(long_tasks, tmp_path, kind):
         return {"map": {**row, "text": "x" * 100}, "flat_map": [row], "filter": True}[kind]
 
     assert ids(getattr(long_tasks, kind)(fragile)) == list(range(4000))
+
+
+def test_a_map_with_random_values_and_sizes_goes_on_at_the_next_row(tmp_path, context):
+    context.target_max_block_size = 10_000
+
+    def augment(row):
+        if row["id"] in (80, 90) and count_call(tmp_path, row["id"]) == 1:
+            die()
+        return {"id": row["id"], "noise": os.urandom(np.random.randint(2000))}
+
+    assert ids(id_blocks(100).map(augment)) == list(range(100))
+
+
+def test_batches_that_give_no_rows_count_as_getting_further(long_tasks, tmp_path):
+    def never(row):
+        if row["id"] % 250 == 0 and count_call(tmp_path, row["id"]) == 1:
+            die()
+        return row["id"] == 3999
+
+    assert ids(long_tasks.filter(never)) == [3999]
+
+
+def test_a_readers_error_in_the_middle_of_a_block_is_retried(tmp_path):
+    class Flaky(MemoryFileSystem):
+        def _open(self, path, mode="rb", *args, **kwargs):
+            if mode == "rb" and path.endswith("31.bin") and count_call(tmp_path, "opened") <= 2:
+                raise OSError("busy")  # to the fetch ahead, and then to the task
+            return super()._open(path, mode, *args, **kwargs)
+
+    for index in range(100):
+        Flaky().pipe(f"{tmp_path}/{index:02}.bin", b"%d" % index)
+    options = {"filesystem": Flaky(), "ray_remote_args": {"retry_exceptions": True}}
+    files = data.read_binary_files(str(tmp_path), **options)
+    assert [int(row["bytes"]) for row in files.iter_rows()] == list(range(100))
+    assert "Retries:" in files.stats()
 
 
 @pytest.mark.parametrize("end", ENDS.values(), ids=ENDS)

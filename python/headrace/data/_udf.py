@@ -90,6 +90,8 @@ class _Block(NamedTuple):
     batch: core.Batch
     editable: bool
     """Whether nothing else can reach the memory that `numpy_views` gives."""
+    is_last: bool = False
+    """Whether its stage is sure to make no more of the same input."""
 
 
 class _Function:
@@ -171,7 +173,7 @@ class _MapBatches(_Stage):
             results = [self._function.call(self._exporter.export(block.batch, access, loan))]
             del block
             if not isinstance(results[0], Iterator):
-                yield self._output(take_back(results.pop(), loan), loan)
+                yield self._output(take_back(results.pop(), loan), loan, is_last=True)
                 return
             batches = results.pop()
             try:
@@ -184,20 +186,22 @@ class _MapBatches(_Stage):
             finally:
                 _close(batches)
 
-    def _output(self, taken: Columns | core.Batch, loan: Loan) -> _Block:
+    def _output(self, taken: Columns | core.Batch, loan: Loan, is_last: bool = False) -> _Block:
         if not isinstance(taken, Columns):
-            return _Block(taken, editable=False)
+            return _Block(taken, editable=False, is_last=is_last)
         if not self._last:
             make_private(taken, loan)
-        return _Block(taken.block(), editable=not self._last)
+        return _Block(taken.block(), editable=not self._last, is_last=is_last)
 
 
 class _MapRows(_Stage):
     """Runs `map` and `flat_map`. Their blocks may view the input's, so they are not editable."""
 
     def run(self, block: _Block) -> Generator[_Block, None, None]:
+        rows_left = block.batch.num_rows
         with self:
             for part in parts_of(block.batch, self._block_bytes):
+                rows_left -= part.num_rows
                 rows = Rows(part, Access.EDIT if block.editable else Access.COPY)
                 collector = Collector(rows)
                 numbered, call = self._function.each(rows)
@@ -209,7 +213,7 @@ class _MapRows(_Stage):
                         for origin, item in items:
                             yield from self._add_all(_iterate(call(item)), origin, collector)
                 if len(collector):
-                    yield _Block(collector.finish(), editable=False)
+                    yield _Block(collector.finish(), editable=False, is_last=not rows_left)
 
     def _add_all(self, rows: Iterable[Any], origin: int, collector: Collector) -> Iterator[_Block]:
         try:
@@ -223,16 +227,17 @@ class _MapRows(_Stage):
 
 class _Filter(_Stage):
     def run(self, block: _Block) -> Generator[_Block, None, None]:
-        found = False
+        found, rows_left = False, block.batch.num_rows
         with self:
             for part in parts_of(block.batch, self._block_bytes):
+                rows_left -= part.num_rows
                 # The predicate gets copies: what it does to a row must not reach the result.
                 numbered, call = self._function.each(Rows(part, Access.COPY))
                 with numbered as items:
                     kept = [index for index, item in items if _is_true(call(item))]
                 if kept:
                     found = True
-                    yield _Block(select_rows(part, kept), block.editable)
+                    yield _Block(select_rows(part, kept), block.editable, not rows_left)
             if not found:
                 yield _Block(block.batch.slice(0, 0), block.editable)
 
@@ -254,6 +259,8 @@ class Chain:
             _STAGES[udf.kind](udf, block_bytes, last=index == len(udfs) - 1)
             for index, udf in enumerate(udfs)
         ]
+        self.is_at_last = False
+        """Whether the block that `run` has just yielded is sure to be its last."""
 
     def twin(self) -> "Chain":
         """Returns a chain for another thread, which calls the same instances."""
@@ -270,14 +277,20 @@ class Chain:
         stages = self._stages
         running: list[Iterator[_Block]] = [iter([_Block(batch, batch.writable)])]
         del batch
+        # By depth: whether the stages up to there have all given their last block.
+        spent = [True] * (len(stages) + 1)
         try:
             while running:
                 block = next(running[-1], None)
                 if block is None:
                     running.pop()
-                elif len(running) <= len(stages):
-                    running.append(stages[len(running) - 1].run(block))
+                    continue
+                if depth := len(running) - 1:
+                    spent[depth] = spent[depth - 1] and block.is_last
+                if depth < len(stages):
+                    running.append(stages[depth].run(block))
                 elif block.batch.num_rows or block.batch.names:
+                    self.is_at_last = spent[depth]
                     yield block.batch
                 del block
         finally:

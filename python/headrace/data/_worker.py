@@ -26,7 +26,7 @@ class _Host:
 
     def open(
         self, payloads: list[bytes], block_bytes: int
-    ) -> Callable[[core.Batch], Iterator[core.Batch]]:
+    ) -> tuple[Callable[[core.Batch], Iterator[core.Batch]], Callable[[], bool]]:
         if self._shared is not None:
             chain = self._shared.twin()
         else:
@@ -41,7 +41,7 @@ class _Host:
             finally:
                 sys.stdout.flush()  # an unfinished line would otherwise wait for the next
 
-        return run
+        return run, lambda: chain.is_at_last
 
     def pack(self, error: BaseException, stage: str) -> tuple[str, bytes, bool]:
         """Returns a line about an error, the error itself, and whether to try its input again."""

@@ -16,21 +16,21 @@ Digests run_input(Replay& replay, const Digests& outputs, bool finishes = true) 
   Digests delivered;
   if (!replay.begin_input(10)) return delivered;
   for (const uint64_t output : outputs) {
-    if (replay.add_output(output)) delivered.push_back(output);
+    if (replay.add_output(1, output) == 0) delivered.push_back(output);
   }
   if (finishes) replay.end_input();
   return delivered;
 }
 
 Progress after(const Digests& finished, const Digests& unfinished) {
-  Replay replay({}, "f", true);
+  Replay replay({}, "f", false);
   run_input(replay, finished);
   run_input(replay, unfinished, /*finishes=*/false);
   return replay.progress();
 }
 
 TEST(Replay, DeliversOnlyWhatComesAfterTheEarlierAttempt) {
-  Replay replay(after({1, 2}, {3, 4}), "f", true);
+  Replay replay(after({1, 2}, {3, 4}), "f", false);
   EXPECT_EQ(run_input(replay, {8, 9}), Digests{});
   EXPECT_EQ(run_input(replay, {3, 4, 5}), Digests{5});
   EXPECT_EQ(run_input(replay, {6}), Digests{6});
@@ -39,35 +39,35 @@ TEST(Replay, DeliversOnlyWhatComesAfterTheEarlierAttempt) {
 
 TEST(Replay, RefusesOtherOrFewerOutputsBeforeItDeliversAny) {
   for (const Digests& outputs : {Digests{4, 3, 5}, Digests{3}, Digests{}}) {
-    Replay replay(after({1}, {3, 4}), "f", true);
+    Replay replay(after({1}, {3, 4}), "f", false);
     run_input(replay, {});
     EXPECT_THROW(run_input(replay, outputs), Error);
-    EXPECT_EQ(replay.progress().outputs, 2);
+    EXPECT_EQ(replay.progress().rows, 2);
   }
 }
 
-TEST(Replay, APlainFunctionMayGiveAnotherBlockButNoSecond) {
-  Replay one(after({1}, {3}), "f", false);
-  run_input(one, {});
-  EXPECT_EQ(run_input(one, {7}), Digests{});
-  Replay two(after({1}, {3}), "f", false);
-  run_input(two, {});
-  EXPECT_THROW(run_input(two, {7, 8}), Error);
+TEST(Replay, RowsThatAreKeptMayHaveOtherValuesAndBlocks) {
+  Replay replay(after({1}, {3, 4, 5}), "f", /*keeps_rows=*/true);
+  run_input(replay, {});
+  ASSERT_TRUE(replay.begin_input(10));
+  EXPECT_EQ(replay.add_output(2, 7), 2);
+  EXPECT_EQ(replay.add_output(5, 8), 1);
+  EXPECT_EQ(replay.add_output(3, 9), 0);
 }
 
 TEST(Replay, RefusesASourceThatHasChanged) {
-  EXPECT_THROW((void)Replay(after({1}, {}), "f", true).begin_input(11), Error);
-  EXPECT_THROW(Replay(after({1}, {}), "f", true).end_task(), Error);
+  EXPECT_THROW((void)Replay(after({1}, {}), "f", false).begin_input(11), Error);
+  EXPECT_THROW(Replay(after({1}, {}), "f", false).end_task(), Error);
 }
 
 TEST(Replay, ForgetsFailuresOnlyOnceItHasComeFurther) {
   Progress earlier = after({1}, {3});
   earlier.failures = 2;
-  Replay replay(earlier, "f", true);
+  Replay replay(earlier, "f", false);
   run_input(replay, {});
   run_input(replay, {3}, /*finishes=*/false);
   EXPECT_EQ(replay.progress().failures, 2);
-  EXPECT_TRUE(replay.add_output(4));
+  EXPECT_EQ(replay.add_output(1, 4), 0);
   EXPECT_EQ(replay.progress().failures, 0);
 }
 
