@@ -52,15 +52,18 @@ void fill_with_strings(const arrow::Field& field, const Strings& strings, int64_
   for (PyObject*& cell : cells) {
     if (strings.IsNull(first)) {
       cell = Py_NewRef(Py_None);
-    } else if (const std::string_view value = strings.GetView(first); is_text) {
-      cell = PyUnicode_DecodeUTF8(value.data(), std::ssize(value), nullptr);
     } else {
-      cell = PyBytes_FromStringAndSize(value.data(), std::ssize(value));
+      const std::string_view value = strings.GetView(first);
+      // NOLINTBEGIN(*-stringview-data-usage): each is given the size
+      cell = is_text ? PyUnicode_DecodeUTF8(value.data(), std::ssize(value), nullptr)
+                     : PyBytes_FromStringAndSize(value.data(), std::ssize(value));
+      // NOLINTEND(*-stringview-data-usage)
     }
     if (cell == nullptr) {
-      const nb::python_error error;
+      nb::python_error error;
       error.value().attr("add_note")(to_text("The value is in column \"" + field.name() + "\"."));
-      throw error;  // NOLINT(*-throw-by-value-catch-by-reference): it was caught to add the note
+      error.restore();
+      throw nb::python_error();
     }
     ++first;
   }

@@ -130,7 +130,12 @@ def test_udf_reaches_the_runtime_of_a_job_that_started_by_itself():
 
 
 def test_job_opens_no_network_socket():
+    def sockets():
+        processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+        return {each.laddr for process in processes for each in process.net_connections("inet")}
+
+    before = sockets()  # the tests of remote storage leave some
     sleeper = Sleeper.remote()
     headrace.get(sleeper.pid.remote())
-    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
-    assert [found for process in processes for found in process.net_connections("inet")] == []
+    headrace.data.range(3).map(lambda row: row).take_all()
+    assert sockets() <= before
