@@ -133,10 +133,10 @@ def test_batches_that_give_no_rows_count_as_getting_further(long_tasks, tmp_path
 
 def test_a_readers_error_in_the_middle_of_a_block_is_retried(tmp_path):
     class Flaky(MemoryFileSystem):
-        def _open(self, path, mode="rb", *args, **kwargs):
-            if mode == "rb" and path.endswith("31.bin") and count_call(tmp_path, "opened") <= 2:
+        def cat_file(self, path, **kwargs):
+            if path.endswith("31.bin") and count_call(tmp_path, "opened") <= 2:
                 raise OSError("busy")  # to the fetch ahead, and then to the task
-            return super()._open(path, mode, *args, **kwargs)
+            return super().cat_file(path, **kwargs)
 
     for index in range(100):
         Flaky().pipe(f"{tmp_path}/{index:02}.bin", b"%d" % index)
