@@ -5,6 +5,7 @@ process, and each shared page once, but it needs a machine that is otherwise idl
 """
 
 import contextlib
+import ctypes
 import dataclasses
 import os
 import pathlib
@@ -12,10 +13,11 @@ import select
 import signal
 import subprocess
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import IO
 
 _SAMPLE_SECONDS = 0.01
+_PR_SET_CHILD_SUBREAPER = 36
 _RESERVE_MIB = 400  # below this the kernel would soon choose a process to kill, maybe not ours
 
 
@@ -36,31 +38,32 @@ def measure(
     timeout: float,
 ) -> Usage:
     baseline = peak = _settled_mib()
-    cpu_before, start = _others_cpu_seconds(), time.perf_counter()
-    child = subprocess.Popen(
-        command,
-        cwd=folder,
-        env=environment,
-        stdin=subprocess.DEVNULL,
-        stdout=output,
-        stderr=subprocess.STDOUT,
-        start_new_session=True,
-    )
     failure = None
-    exited = os.pidfd_open(child.pid)
-    try:
-        while not failure and not select.select([exited], [], [], _SAMPLE_SECONDS)[0]:
-            in_use, available = _memory_mib()
-            peak = max(peak, in_use)
-            if available < _RESERVE_MIB:
-                failure = "ran out of memory"
-            elif time.perf_counter() - start > timeout:
-                failure = f"timed out after {timeout:g} s"
-        wall, cpu = time.perf_counter() - start, _others_cpu_seconds() - cpu_before
-    finally:
-        os.close(exited)
-        _end_session(child.pid)  # before the wait, so that its id cannot have been given out again
-        child.wait()
+    with _ending_descendants():
+        cpu_before, start = _others_cpu_seconds(), time.perf_counter()
+        child = subprocess.Popen(
+            command,
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+        exited = os.pidfd_open(child.pid)
+        try:
+            while not failure and not select.select([exited], [], [], _SAMPLE_SECONDS)[0]:
+                in_use, available = _memory_mib()
+                baseline, peak = min(baseline, in_use), max(peak, in_use)
+                if available < _RESERVE_MIB:
+                    failure = "ran out of memory"
+                elif time.perf_counter() - start > timeout:
+                    failure = f"timed out after {timeout:g} s"
+            wall, cpu = time.perf_counter() - start, _others_cpu_seconds() - cpu_before
+        finally:
+            os.close(exited)
+            child.kill()
+            child.wait()
     if not failure and child.returncode:
         failure = f"exit status {child.returncode}"
     return Usage(failure, wall, max(cpu, 0), peak - baseline)
@@ -76,12 +79,24 @@ def process_table() -> dict[int, list[str]]:
     return table
 
 
-def _end_session(leader: int) -> None:
-    """Kills what the command left behind, which would count against the next one."""
-    for pid, fields in process_table().items():
-        if int(fields[3]) == leader:
-            with contextlib.suppress(ProcessLookupError):
+@contextlib.contextmanager
+def _ending_descendants() -> Iterator[None]:
+    """Adopts what a command leaves behind, and ends it, or it would count against the next one."""
+
+    def children() -> set[int]:
+        return {pid for pid, fields in process_table().items() if int(fields[1]) == os.getpid()}
+
+    prctl, earlier = ctypes.CDLL(None).prctl, children()
+    prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    try:
+        yield
+    finally:
+        while orphans := children() - earlier:
+            for pid in orphans:
                 os.kill(pid, signal.SIGKILL)
+            for pid in orphans:
+                os.waitpid(pid, 0)
+        prctl(_PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
 
 
 def _memory_mib() -> tuple[float, float]:

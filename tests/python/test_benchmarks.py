@@ -168,19 +168,14 @@ def test_run_that_fails_is_kept_with_its_output(tmp_path):
 def test_run_that_times_out_leaves_no_process(tmp_path):
     with (tmp_path / "log").open("wb") as output:
         usage = measure(
-            ["sh", "-c", "sleep 100 & echo $!; wait"],
+            ["sh", "-c", "setsid sleep 100 & echo $!; wait"],
             folder=tmp_path,
             environment=os.environ,
             output=output,
             timeout=1,
         )
     assert usage.failure == "timed out after 1 s"
-    try:
-        assert psutil.Process(int((tmp_path / "log").read_text())).wait(10) is None
-    except psutil.NoSuchProcess:
-        pass
-    except psutil.TimeoutExpired as error:
-        assert psutil.Process(error.pid).status() == psutil.STATUS_ZOMBIE
+    assert not psutil.pid_exists(int((tmp_path / "log").read_text()))
 
 
 def test_nothing_runs_without_a_namespace(monkeypatch):
