@@ -46,7 +46,10 @@ std::shared_ptr<arrow::ArrayData> data_of(const DataType& type,
 std::optional<int64_t> dense_width(const arrow::DataType& type) {
   if (const auto* list = as_fixed_list(type)) {
     const std::optional<int64_t> element = dense_width(*list->value_type());
-    return element ? std::optional(*element * list->list_size()) : std::nullopt;
+    int64_t width = 0;
+    if (!element || __builtin_mul_overflow(*element, list->list_size(), &width))
+      return std::nullopt;
+    return width;
   }
   const arrow::Type::type id = storage(type)->id();
   if (id == arrow::Type::BOOL || !(arrow::is_primitive(id) || arrow::is_fixed_size_binary(id))) {

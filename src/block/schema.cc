@@ -4,8 +4,6 @@
 #include <arrow/array/array_nested.h>
 #include <arrow/array/array_primitive.h>
 #include <arrow/array/util.h>
-#include <arrow/compute/cast.h>
-#include <arrow/compute/exec.h>
 #include <arrow/extension_type.h>
 #include <arrow/table.h>
 #include <arrow/util/key_value_metadata.h>
@@ -14,6 +12,7 @@
 #include <cmath>
 #include <unordered_set>
 
+#include "block/cast.h"
 #include "block/tensor.h"
 #include "headrace/error.h"
 #include "memory/recycling_pool.h"
@@ -26,7 +25,9 @@ constexpr const char* kGuess = "headrace.guess";
 bool is_null(const Field& field) { return field->type()->id() == arrow::Type::NA; }
 
 bool is_guess(const Field& field) {
-  return field->metadata() && field->metadata()->Contains(kGuess);
+  // A file may carry the mark on any column.
+  return field->type()->id() == arrow::Type::DOUBLE && field->metadata() &&
+         field->metadata()->Contains(kGuess);
 }
 
 bool is_all_nan(const Array& array) {
@@ -38,9 +39,11 @@ bool is_all_nan(const Array& array) {
   return true;
 }
 
-bool has_no_elements(const DataType& type) {
-  const auto shape = tensor_shape(*type);
-  return shape && std::ranges::count(*shape, 0) > 0;
+/// Whether `field` is a tensor with no elements, whose type may have been a guess.
+bool has_no_elements(const Field& field) {
+  const auto shape = tensor_shape(*field->type());
+  return shape && std::ranges::count(*shape, 0) > 0 &&
+         !arrow::is_nested(tensor_element(*field)->storage_id());
 }
 
 bool is_number(const DataType& type) { return arrow::is_numeric(type->id()); }
@@ -72,8 +75,8 @@ Field wider_tensor(const Field& a, const Field& b) {
   };
   if (!element_of(a) || !element_of(b)) return nullptr;
   // numpy calls an empty array float64, for want of anything to go by.
-  const bool a_is_empty = has_no_elements(a->type());
-  const DataType element = a_is_empty == has_no_elements(b->type()) || is_null(a) || is_null(b)
+  const bool a_is_empty = has_no_elements(a);
+  const DataType element = a_is_empty == has_no_elements(b) || is_null(a) || is_null(b)
                                ? wider_type(element_of(a), element_of(b))
                                : element_of(a_is_empty ? b : a);
   if (!element) return nullptr;
@@ -118,7 +121,8 @@ Array cast(Array array, const Field& field) {
   const DataType& type = field->type();
   if (array->type()->Equals(type)) return array;
   if (array->type_id() == arrow::Type::NA || (!is_number(type) && is_all_nan(array))) {
-    return unwrap(arrow::MakeArrayOfNull(type, array->length(), recycling_pool()));
+    return unwrap(arrow::MakeArrayOfNull(type, array->length(), recycling_pool()),
+                  "column \"" + field->name() + "\"");
   }
   if (tensor_shape(*array->type())) {
     array = is_ragged(*field) ? to_ragged(*array)
@@ -127,9 +131,7 @@ Array cast(Array array, const Field& field) {
   const bool fixed = tensor_shape(*type).has_value();
   const DataType target =
       fixed ? static_cast<const arrow::ExtensionType&>(*type).storage_type() : type;
-  arrow::compute::ExecContext context(recycling_pool());
-  const auto result =
-      arrow::compute::Cast(*array, target, arrow::compute::CastOptions::Safe(), &context);
+  const auto result = checked_cast(*array, target);
   if (!result.ok()) {
     throw Error(ErrorKind::kSchema, "column \"" + field->name() + "\" is " +
                                         array->type()->ToString() + " in some rows and must be " +

@@ -1,5 +1,6 @@
 #include <arrow/array/array_nested.h>
 #include <arrow/extension_type.h>
+#include <arrow/util/key_value_metadata.h>
 #include <gtest/gtest.h>
 
 #include "block/dense.h"
@@ -211,6 +212,37 @@ TEST(Schema, AConflictNamesTheColumnAndBothPlaces) {
       EXPECT_EQ(error.what(), "column \"price\" is string in a but " + other->ToString() + " in b");
     }
   }
+}
+
+TEST(Schema, NestedNullsKeepTheirNumberWhenANeighbourWidens) {
+  const DataType null = arrow::null();
+  const std::vector<std::pair<DataType, std::string>> kinds = {
+      {arrow::list(null), "[null, null, null]"},
+      {arrow::large_list(null), "[null, null, null]"},
+      {arrow::list_view(null), "[null, null, null]"},
+      {arrow::large_list_view(null), "[null, null, null]"},
+      {arrow::fixed_size_list(null, 3), "[null, null, null]"},
+      {arrow::struct_({{"n", null}}), "[null]"}};
+  for (const auto& [nulls, cell] : kinds) {
+    const std::string rows = "[[" + cell + ", 1], [" + cell + ", 2]]";
+    const Table narrow = table_of(arrow::struct_({{"a", nulls}, {"b", arrow::int8()}}), rows);
+    const Table wide = table_of(arrow::struct_({{"a", nulls}, {"b", int64()}}), rows);
+    const Table converted = conform(narrow->Slice(1), wide->schema());
+    ASSERT_TRUE(converted->ValidateFull().ok()) << nulls->ToString();
+    EXPECT_TRUE(converted->Equals(*wide->Slice(1))) << nulls->ToString();
+  }
+}
+
+TEST(Schema, AGuessMarkCountsOnlyOnFloats) {
+  const auto mark = arrow::key_value_metadata({"headrace.guess"}, {""});
+  const Schema marked = arrow::schema({arrow::field("x", arrow::utf8(), true, mark)});
+  EXPECT_THROW(widen(marked, table_of(arrow::boolean(), "[]")->schema(), "a", "b"), Error);
+}
+
+TEST(Dense, ARowTooWideToCountIsNotDense) {
+  const auto many = [](const DataType& type) { return arrow::fixed_size_list(type, 1 << 30); };
+  EXPECT_EQ(dense_width(*many(many(arrow::int8()))), int64_t{1} << 60U);
+  EXPECT_EQ(dense_width(*many(many(many(arrow::int8())))), std::nullopt);
 }
 
 TEST(Schema, WideningNeverRoundsAnInteger) {

@@ -27,9 +27,11 @@ def _fitted(array: pa.Array, like: pa.DataType) -> pa.Array | None:
         # Item types were fitted as the list was built. This restores its layout and item name.
         if kind.value_type != like.value_type:
             return None
-        return (
-            array.cast(like) if like.value_field.nullable or not array.values.null_count else None
-        )
+        if array.values.null_count and not like.value_field.nullable:
+            return None
+        lists = array.cast(like)
+        lists.validate()  # Arrow's cast may cut short the nulls that are nested in the items
+        return lists
     if _arrow.is_number(kind) and _arrow.is_number(like):
         return _number(array, like)
     if _group(kind) is None or _group(kind) != _group(like):
