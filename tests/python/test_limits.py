@@ -83,3 +83,24 @@ def test_a_file_damaged_anywhere_is_read_or_named(tmp_path, compression):
             assert path.name in str(error)
             refused += 1
     assert 100 < refused < 400
+
+
+@pytest.mark.parametrize(
+    ("values", "shape"),
+    [
+        ([1, 2, 3], [2, 2]),
+        ([1, 2], [-1]),
+        ([1, 2], None),
+        (None, [0]),
+        ([1], [None]),
+        ([1], [1] * 70),
+    ],
+)
+def test_a_ragged_tensor_whose_shape_does_not_fit_is_named(tmp_path, values, shape):
+    kind = pa.struct([("data", pa.large_list(pa.int64())), ("shape", pa.list_(pa.int64()))])
+    schema = pa.schema([pa.field("image", kind, metadata={"headrace.tensor": "ragged"})])
+    rows = [{"data": [7], "shape": [1]}, None, {"data": values, "shape": shape}]
+    pq.write_table(pa.table([rows], schema), tmp_path / "a.parquet")
+    assert data.read_parquet(tmp_path).limit(2).take_all()[0]["image"].tolist() == [7]
+    with pytest.raises(ValueError, match="'image' is marked as a ragged tensor"):
+        data.read_parquet(tmp_path).take_all()

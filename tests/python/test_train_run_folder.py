@@ -179,6 +179,10 @@ def test_record_of_version_1_opens_and_resumes(tmp_path):
         ('"version": 1', '"version": 2', "has version 2"),
         ("{", "", "is damaged"),
         ('"folder": "', '"folder": "../', "is damaged"),
+        ('"finished": false', '"finished": "no"', "is damaged.*finished"),
+        ('"files": [', '"files": "ab", "": [', "is damaged.*files"),
+        ('"score_order": "', '"score_order": "up', "is damaged.*score_order"),
+        pytest.param("{", "[" * 100_000, "is damaged", id="nested"),
     ],
 )
 def test_unreadable_record_is_named_and_left_alone(tmp_path, old, new, message):

@@ -92,7 +92,7 @@ def read(run: Folder) -> Record | None:
         stored = json.loads(data)
         if (version := stored["version"]) == _VERSION:
             return _load(stored)
-    except (KeyError, TypeError, ValueError) as error:
+    except (KeyError, RecursionError, TypeError, ValueError) as error:
         raise ValueError(
             f"{run / FILE} is damaged: {error!r}. Checkpoint(path) still opens the folders "
             "beside it. To train again, choose another name."
@@ -108,24 +108,39 @@ def _store_files(files: Files) -> dict[str, Any]:
 
 
 def _load(stored: dict[str, Any]) -> Record:
+    if (order := stored["score_order"]) not in ("max", "min"):
+        raise ValueError(f"score_order is {order!r}")
     return Record(
-        finished=stored["finished"],
-        error=stored["error"],
-        metrics=_metrics.from_json(stored["metrics"]),
-        started_from=stored["started_from"],
-        score_attribute=stored["score_attribute"],
-        score_order=stored["score_order"],
-        checkpoints=tuple(
-            Entry(_load_files(each), dict(_metrics.from_json(each["metrics"])), each["metrics"])
-            for each in stored["checkpoints"]
-        ),
-        earlier=tuple(map(_load_files, stored["earlier"])),
-        leftovers=tuple(map(_load_files, stored["leftovers"])),
+        finished=_field(stored, "finished", bool),
+        error=_field(stored, "error", str | None),
+        metrics=_load_metrics(stored, dict | None),
+        started_from=_field(stored, "started_from", str | None),
+        score_attribute=_field(stored, "score_attribute", str | None),
+        score_order=order,
+        checkpoints=tuple(map(_load_entry, _field(stored, "checkpoints", list))),
+        earlier=tuple(map(_load_files, _field(stored, "earlier", list))),
+        leftovers=tuple(map(_load_files, _field(stored, "leftovers", list))),
     )
 
 
+def _field(stored: dict[str, Any], key: str, kind: Any) -> Any:
+    if not isinstance(value := stored[key], kind):
+        raise TypeError(f"{key} is of type {type(value).__name__}")
+    return value
+
+
+def _load_metrics(stored: dict[str, Any], kind: Any) -> Any:
+    if (metrics := _field(stored, "metrics", kind)) is None:
+        return None
+    return {name: _metrics.from_json(value) for name, value in metrics.items()}
+
+
+def _load_entry(stored: dict[str, Any]) -> Entry:
+    return Entry(_load_files(stored), _load_metrics(stored, dict), stored["metrics"])
+
+
 def _load_files(stored: dict[str, Any]) -> Files:
-    files = Files(stored["folder"], tuple(stored["files"]))
+    files = Files(stored["folder"], tuple(_field(stored, "files", list)))
     for name in (files.folder, *files.names):
         if not (isinstance(name, str) and _files.is_inside(name)):
             raise ValueError(f"{name!r} is not a path inside the run's folder")

@@ -22,6 +22,18 @@ def is_ragged(field: pa.Field) -> bool:
         and RAGGED.items() <= (field.metadata or {}).items()
         and kind.names == ["data", "shape"]
         and all(_arrow.is_list(child.type) for child in kind)
+        and pa.types.is_integer(kind[1].type.value_type)
+    )
+
+
+def has_whole_shapes(ragged: pa.Array) -> bool:
+    """Whether only null rows lack a part, and no size is left for numpy to guess."""
+    data, shapes = ragged.flatten()
+    extents, _ = _arrow.list_parts(shapes.drop_null() if shapes.null_count else shapes)
+    return bool(
+        data.null_count == shapes.null_count == ragged.null_count
+        and not extents.null_count
+        and _arrow.raw_values(extents, _arrow.number_dtype(extents.type)).min(initial=0) >= 0
     )
 
 

@@ -31,7 +31,8 @@ def to_numpy(
         return _arrow.objects(_pickled.decode(column))
     chunks = _arrow.chunks_of(column)
     if _tensors.is_ragged(field):
-        return _arrow.objects([cell for chunk in chunks for cell in _ragged(chunk, access)])
+        cells = [cell for chunk in chunks for cell in _ragged(field.name, chunk, access)]
+        return _arrow.objects(cells)
     if len(chunks) == 1:
         return _convert(chunks[0])
     if _arrow.is_text(field.type) or _arrow.is_bytes(field.type):
@@ -147,7 +148,7 @@ def _fixed(array: pa.Array) -> NDArray:
     return _arrow.objects(_spread(list(tensors), array)) if array.null_count else tensors
 
 
-def _ragged(array: pa.Array, access: Access) -> list[Any]:
+def _ragged(name: str, array: pa.Array, access: Access) -> list[Any]:
     data, shapes = array.flatten()
     items, offsets = _arrow.list_parts(data)
     flat = None
@@ -156,9 +157,17 @@ def _ragged(array: pa.Array, access: Access) -> list[Any]:
         [flat] = batch.numpy_views(access is Access.EDIT)
     if flat is None:
         flat = _convert(items)
-    return [
-        None if shape is None else flat[first:last].reshape(shape)
-        for shape, (first, last) in zip(
-            shapes.to_pylist(), itertools.pairwise(offsets), strict=True
-        )
-    ]
+    try:
+        if not _tensors.has_whole_shapes(array):
+            raise ValueError("a part is null, or a size is negative")
+        return [
+            None if shape is None else flat[first:last].reshape(shape)
+            for shape, (first, last) in zip(
+                shapes.to_pylist(), itertools.pairwise(offsets), strict=True
+            )
+        ]
+    except ValueError as error:
+        raise ValueError(
+            f"Column {name!r} is marked as a ragged tensor, but a row's data and shape do not "
+            f"agree: {error}."
+        ) from error
