@@ -106,5 +106,29 @@ sanitize-%: $(VENV)/ready
 	$(VENV)/bin/cmake --build build/$*
 	$(VENV)/bin/ctest --test-dir build/$* --output-on-failure
 
+# Each target runs for FUZZ_SECONDS, and leaves its corpus and any finding in build/fuzz.
+.PHONY: fuzz fuzz-setup
+FUZZ_SECONDS ?= 300
+FUZZ_CXX ?= clang++
+FUZZ_OPTIONS = -max_total_time=$(FUZZ_SECONDS) -timeout=10 -artifact_prefix=build/fuzz/$*- \
+	build/fuzz/corpus/$*
+
+fuzz: $(addprefix fuzz-,messages tensor_types ragged_tensors run_record)
+
+fuzz-setup: build
+	$(VENV)/bin/pip install --quiet --group fuzz
+	$(VENV)/bin/cmake -S . -B build/fuzz -G Ninja -DCMAKE_BUILD_TYPE=None \
+		-DCMAKE_CXX_COMPILER=$(FUZZ_CXX) -DCMAKE_CXX_FLAGS='-O1 -g1' -DHEADRACE_PYTHON=OFF \
+		-DHEADRACE_FUZZ=ON -DHEADRACE_SANITIZE=address,undefined \
+		-DPython_EXECUTABLE=$(VENV)/bin/python
+	$(VENV)/bin/cmake --build build/fuzz --target fuzz_messages fuzz_tensor_types
+	mkdir -p build/fuzz/corpus/run_record
+	cp tests/python/fixtures/run_v1/headrace_run.json build/fuzz/corpus/run_record
+
+fuzz-%: fuzz-setup
+	mkdir -p build/fuzz/corpus/$*
+	$(if $(wildcard tests/fuzz/$*.py),$(VENV)/bin/python tests/fuzz/$*.py,build/fuzz/tests/fuzz/fuzz_$*) \
+		$(FUZZ_OPTIONS)
+
 clean:
 	rm -rf build $(VENV)

@@ -1,0 +1,11 @@
+# Under HEADRACE_FUZZ each target is a libFuzzer program, and otherwise a short seeded test.
+foreach(target messages tensor_types)
+  add_executable(fuzz_${target} ${target}.cc)
+  target_link_libraries(fuzz_${target} PRIVATE headrace_block)
+  if(HEADRACE_FUZZ)
+    target_link_options(fuzz_${target} PRIVATE -fsanitize=fuzzer)
+  else()
+    target_sources(fuzz_${target} PRIVATE seeded_main.cc)
+    add_test(NAME fuzz_${target} COMMAND fuzz_${target})
+  endif()
+endforeach()
