@@ -7,7 +7,7 @@ import sys
 
 import psutil
 import pytest
-from pipelines import eventually, heavy, ids, is_intact
+from pipelines import MIB, eventually, heavy, ids, is_intact
 
 import headrace
 from headrace.exceptions import EngineError
@@ -84,6 +84,36 @@ def test_a_program_exits_cleanly_while_daemon_threads_iterate():
         "started.wait()"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_program_that_ends_in_mid_epoch_does_not_wait_for_its_functions():
+    program = (
+        "import time, headrace\n"
+        "def first_then_stuck(batch):\n"
+        "    yield batch\n"
+        "    time.sleep(600)\n"
+        "rows = headrace.data.range(100).map_batches(first_then_stuck)\n"
+        "batches = iter(rows.iter_batches(batch_size=1))\n"
+        "print(next(batches)['id'])"
+    )
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=60)
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"[0]\n", b"")
+
+
+@pytest.mark.usefixtures("job")
+def test_thousands_of_epochs_leave_no_descriptor_thread_process_or_memory():
+    [shard] = headrace.data.range(4).map_batches(lambda batch: batch).streaming_split(1)
+    driver = psutil.Process()
+
+    def held_after(epochs):
+        for _ in range(epochs):
+            assert ids(shard) == [0, 1, 2, 3]
+        family = [driver, *driver.children(recursive=True)]
+        counts = sum(each.num_fds() + each.num_threads() for each in family)
+        return counts, sum(each.memory_info().rss for each in family) / MIB
+
+    (counts, mib), (later_counts, later_mib) = held_after(200), held_after(2000)
+    assert later_counts <= counts + 8 and later_mib <= mib + 16
 
 
 def test_a_program_that_needs_no_pandas_does_not_import_it():
