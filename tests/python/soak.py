@@ -146,7 +146,12 @@ def split(dice, dataset, want):
     deaths = [dice.choice([None, dice.randint(0, 5)])] + [None] * (count - 1)
     consumers = [Consumer.remote() for _ in deaths]
     shards = dataset.streaming_split(count, equal=equal)
-    calls = [c.read.remote(s, 100, d) for c, s, d in zip(consumers, shards, deaths, strict=True)]
+    calls = []
+    for consumer, shard, death in zip(consumers, shards, deaths, strict=True):
+        if not equal and deaths[0] is not None and shard is shards[-1]:
+            # The dead one's rows go to those who have not finished, so there must be one.
+            headrace.wait(calls[:1])
+        calls.append(consumer.read.remote(shard, 100, death))
     shares = []
     for call, death in zip(calls, deaths, strict=True):
         expected = () if death is None else (headrace.exceptions.RayActorError,)
