@@ -63,6 +63,16 @@ def test_rows_that_a_leaver_never_received_go_to_the_others():
     assert union([first, ids(stayer)]) == list(range(1000))
 
 
+def test_a_consumer_finishes_without_waiting_for_rows_that_another_may_leave():
+    leaver, stayer = data.range(1000).streaming_split(2)
+    batches = iter(leaver.iter_batches(batch_size=10, prefetch_batches=20))
+    first = next(batches)["id"].tolist()
+    finished = ids(stayer)
+    assert len(first) + len(finished) < 1000
+    del batches
+    assert union(ids_in_threads([leaver, stayer])) == list(range(1000))
+
+
 @pytest.mark.parametrize("equal", [False, True])
 def test_when_all_have_left_nothing_is_held_and_the_next_epoch_is_whole(equal):
     shards = heavy(120, 2).streaming_split(2, equal=equal)
