@@ -47,11 +47,15 @@ void bind_origin(nb::module_& module) {
                         StoredInput{store, blocks, rows, bytes,
                                     schema ? std::optional(to_string(*schema)) : std::nullopt}};
                   })
-      .def("with_retries", [](Origin origin, int32_t retries, bool after_errors) {
-        origin.concurrency.retries = retries;
-        std::get<SourceSpec>(origin.input).retries_reads = after_errors;
-        return origin;
-      });
+      .def("with_retries",
+           [](Origin origin, int32_t retries, bool missing, bool denied, bool other) {
+             origin.concurrency.retries = retries;
+             std::vector<ErrorKind>& kinds = std::get<SourceSpec>(origin.input).retried_errors;
+             if (missing) kinds.push_back(ErrorKind::kNotFound);
+             if (denied) kinds.push_back(ErrorKind::kDenied);
+             if (other) kinds.push_back(ErrorKind::kIo);
+             return origin;
+           });
 }
 
 void bind_step(nb::module_& module) {
@@ -66,16 +70,18 @@ void bind_step(nb::module_& module) {
                   })
       .def_static("limit",
                   [](std::string name, int64_t rows) { return Step{std::move(name), Limit{rows}}; })
-      .def_static("udf", [](std::string name, const nb::bytes& payload, int64_t batch_rows,
-                            bool keeps_rows, bool stateful, bool expands, int32_t at_start,
-                            int32_t most, int32_t lanes, double gpus, int32_t retries) {
-        return Step{std::move(name), Udf{to_string(payload),
-                                         batch_rows,
-                                         keeps_rows,
-                                         stateful,
-                                         expands,
-                                         {at_start, most, lanes, gpus, retries}}};
-      });
+      .def_static(
+          "udf", [](std::string name, const nb::bytes& payload, int64_t batch_rows, bool keeps_rows,
+                    bool stateful, bool expands, int32_t at_start, int32_t most, int32_t lanes,
+                    double gpus, int32_t retries, bool keeps_places) {
+            return Step{std::move(name), Udf{to_string(payload),
+                                             batch_rows,
+                                             keeps_rows,
+                                             stateful,
+                                             expands,
+                                             {at_start, most, lanes, gpus, retries},
+                                             keeps_places}};
+          });
 }
 
 }  // namespace

@@ -35,10 +35,15 @@ FileSystemSpec s3_spec(const nb::kwargs& given) {
   return s3;
 }
 
-std::vector<std::string> paths_of(const Listing& listing) {
-  std::vector<std::string> paths;
-  paths.reserve(listing.files.size());
-  for (const FileEntry& file : listing.files) paths.push_back(file.path);
+/// Decoded as os.fsdecode does, since a local name need not be UTF-8.
+nb::list paths_of(const Listing& listing) {
+  nb::list paths;
+  for (const FileEntry& file : listing.files) {
+    const nb::object path = nb::steal(
+        PyUnicode_DecodeFSDefaultAndSize(file.path.data(), std::ssize(file.path)));
+    if (!path.is_valid()) throw nb::python_error();
+    paths.append(path);
+  }
   return paths;
 }
 

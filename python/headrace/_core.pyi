@@ -186,7 +186,7 @@ class Origin:
     def stored(
         name: str, store: int, blocks: int, rows: int, size: int, schema: bytes | None
     ) -> Origin: ...
-    def with_retries(self, retries: int, after_errors: bool) -> Origin: ...
+    def with_retries(self, retries: int, missing: bool, denied: bool, other: bool) -> Origin: ...
 
 class Step:
     @staticmethod
@@ -208,6 +208,7 @@ class Step:
         lanes: int,
         gpus: float,
         retries: int,
+        keeps_places: bool,
     ) -> Step: ...
 
 class Plan:

@@ -268,7 +268,8 @@ struct Skipped {
   Problem problem;
   std::optional<int64_t> rows;  ///< Those of the input. Not set for a file.
   Progress progress;
-  static auto fields(auto& s) { return std::tie(s.problem, s.rows, s.progress); }
+  int64_t delivered = 0;  ///< The rows that the input gave before its error.
+  static auto fields(auto& s) { return std::tie(s.problem, s.rows, s.progress, s.delivered); }
 };
 struct Done {
   std::optional<Problem> problem;

@@ -23,13 +23,13 @@ int64_t Replay::rows_to_repeat() const {
 }
 
 bool Replay::needs_digest(bool ends_input) const {
-  return !keeps_rows_ && (!ends_input || rows_to_repeat() > 0);
+  return !keeps_places_ && (!ends_input || rows_to_repeat() > 0);
 }
 
 int64_t Replay::add_output(int64_t rows, uint64_t digest) {
   const int64_t left = rows_to_repeat();
   const uint64_t so_far = mix(now_.output_digest, digest);
-  if (!keeps_rows_ && left > 0 && rows >= left &&
+  if (!keeps_places_ && left > 0 && rows >= left &&
       (rows > left || so_far != earlier_.output_digest)) {
     throw_outputs_differ();
   }

@@ -24,10 +24,10 @@ struct Progress {
 /// delivered are dropped. Where going on could lose or repeat a row, the methods throw Error.
 class Replay {
  public:
-  /// If `stage` `keeps_rows`, a row is known by its place, and its values may be random. Otherwise
-  /// the blocks that come again must be the same.
-  Replay(Progress earlier, std::string stage, bool keeps_rows)
-      : earlier_(earlier), stage_(std::move(stage)), keeps_rows_(keeps_rows) {}
+  /// If `stage` `keeps_places`, a row is known by its place, and its values may be random.
+  /// Otherwise the blocks that come again must be the same.
+  Replay(Progress earlier, std::string stage, bool keeps_places)
+      : earlier_(earlier), stage_(std::move(stage)), keeps_places_(keeps_places) {}
 
   /// Returns whether the input needs to be run. If so, `end_input` or `give_up_input` follows.
   [[nodiscard]] bool begin_input(int64_t rows);
@@ -50,7 +50,7 @@ class Replay {
 
   Progress earlier_;
   std::string stage_;
-  bool keeps_rows_;
+  bool keeps_places_;
   Progress now_;
   int64_t input_rows_ = 0;
   bool in_input_ = false;

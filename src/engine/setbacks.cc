@@ -44,9 +44,13 @@ void Setbacks::add_skip(const std::string& note) {
 std::string describe_skip(sched::TaskId task, const protocol::Skipped& skipped,
                           const std::string& file) {
   if (!skipped.rows) return "a file, or the rest of it: " + skipped.problem.message;
-  return "a block of " + std::to_string(*skipped.rows) + (*skipped.rows == 1 ? " row" : " rows") +
-         " in task " + std::to_string(task.index) + (file.empty() ? "" : ", which reads " + file) +
-         ": " + skipped.problem.message;
+  const auto rows = [](int64_t count) {
+    return std::to_string(count) + (count == 1 ? " row" : " rows");
+  };
+  const std::string part =
+      skipped.delivered > 0 ? "the rest, after " + rows(skipped.delivered) + " of output, of " : "";
+  return part + "a block of " + rows(*skipped.rows) + " in task " + std::to_string(task.index) +
+         (file.empty() ? "" : ", which reads " + file) + ": " + skipped.problem.message;
 }
 
 }  // namespace headrace

@@ -30,7 +30,7 @@ TaskRun::TaskRun(Session& session, const protocol::Load& segment, Operator& chai
     : session_(session),
       segment_(segment),
       chain_(chain),
-      replay_(earlier, segment.name, std::ranges::all_of(segment.steps, keeps_rows)) {}
+      replay_(earlier, segment.name, std::ranges::all_of(segment.steps, keeps_places)) {}
 
 protocol::Done TaskRun::read(const Source& source, const std::string& descriptor, int64_t rows,
                              const Room& room) {
@@ -44,7 +44,7 @@ protocol::Done TaskRun::read(const Source& source, const std::string& descriptor
   };
   const auto on_unreadable = [&](const Error& error, const std::function<void()>& flush) {
     // The next attempt must find the same blocks, so none may be cut short before it.
-    if (segment_.source->retries_reads && error.kind() == ErrorKind::kIo && may_retry()) {
+    if (std::ranges::count(segment_.source->retried_errors, error.kind()) > 0 && may_retry()) {
       throw Stop(error, /*retriable=*/true);
     }
     flush();
@@ -100,8 +100,10 @@ bool TaskRun::may_retry() const {
 void TaskRun::recover(const Error& error, bool retriable, bool tolerable,
                       std::optional<int64_t> rows) {
   if (!tolerable || (retriable && may_retry())) throw Stop(error, retriable);
+  const int64_t delivered = replay_.progress().rows;
   replay_.give_up_input();
-  session_.send(protocol::Skipped{protocol::Problem::of(error), rows, replay_.progress()});
+  session_.send(
+      protocol::Skipped{protocol::Problem::of(error), rows, replay_.progress(), delivered});
 }
 
 void TaskRun::emit(const Table& table) {

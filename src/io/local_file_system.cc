@@ -2,10 +2,14 @@
 
 #include <arrow/filesystem/localfs.h>
 #include <arrow/io/interfaces.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
+#include <filesystem>
 
 #include "block/block.h"
+#include "headrace/error.h"
 #include "memory/recycling_pool.h"
 
 namespace headrace {
@@ -46,7 +50,17 @@ class LocalFileSystem final : public FileSystem {
 
   [[nodiscard]] std::shared_ptr<arrow::io::RandomAccessFile> open(
       const FileEntry& file) const override {
-    return unwrap(files_.OpenInputFile(file.path), "cannot read " + file.path);
+    const std::string context = "cannot read " + file.path;
+    // Opening a named pipe would wait for its writer.
+    if (std::error_code unknown; std::filesystem::is_other(file.path, unknown)) {
+      throw Error(ErrorKind::kInvalid, context + ": it is not a regular file");
+    }
+    auto opened = files_.OpenInputFile(file.path);
+    if (!opened.ok() && ::access(file.path.c_str(), R_OK) != 0) {
+      if (errno == ENOENT) throw Error(ErrorKind::kNotFound, context + ": no such file");
+      if (errno == EACCES) throw Error(ErrorKind::kDenied, context + ": permission denied");
+    }
+    return unwrap(std::move(opened), context);
   }
 
   [[nodiscard]] bool publishes_on_close() const override { return false; }

@@ -65,9 +65,9 @@ struct SourceSpec {
   FileSystemSpec file_system;
   /// A file whose metadata cannot be read is then left out, and reported by a task in its place.
   bool skips_unreadable = false;
-  bool retries_reads = false;  ///< Whether a task is tried again after an I/O error.
+  std::vector<ErrorKind> retried_errors;  ///< Those of a read after which its task is tried again.
   static auto fields(auto& s) {
-    return std::tie(s.input, s.parts, s.file_system, s.skips_unreadable, s.retries_reads);
+    return std::tie(s.input, s.parts, s.file_system, s.skips_unreadable, s.retried_errors);
   }
 };
 

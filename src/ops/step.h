@@ -53,8 +53,10 @@ struct Udf {
   bool stateful = false;    ///< Built once in each worker, which then serves no other pipeline.
   bool expands = false;     ///< It may make many blocks of one, as a generator does.
   Concurrency concurrency;
+  bool keeps_places = false;  ///< Its nth row out is made of its nth row in.
   static auto fields(auto& s) {
-    return std::tie(s.payload, s.batch_rows, s.keeps_rows, s.stateful, s.expands, s.concurrency);
+    return std::tie(s.payload, s.batch_rows, s.keeps_rows, s.stateful, s.expands, s.concurrency,
+                    s.keeps_places);
   }
 };
 
@@ -64,10 +66,16 @@ struct Step {
   static auto fields(auto& s) { return std::tie(s.name, s.op); }
 };
 
-/// Whether it gives one row for each, in order.
+/// Whether it gives one row for each.
 inline bool keeps_rows(const Step& step) {
   const auto* udf = std::get_if<Udf>(&step.op);
   return udf != nullptr ? udf->keeps_rows : !std::holds_alternative<Limit>(step.op);
+}
+
+/// Whether it also keeps their order, which a function on batches never promises.
+inline bool keeps_places(const Step& step) {
+  const auto* udf = std::get_if<Udf>(&step.op);
+  return udf != nullptr ? udf->keeps_places : keeps_rows(step);
 }
 
 }  // namespace headrace

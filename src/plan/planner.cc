@@ -56,7 +56,9 @@ bool joins(PhysicalPlan& plan, const Udf& udf, Fusion fusion) {
   const SegmentPlan& last = plan.segments.back();
   const bool follows_source = plan.segments.size() == 1 && !last.in_process;
   Concurrency shared = last.concurrency;
-  if (follows_source && shared.retries == Concurrency{}.retries) {
+  const auto* source = std::get_if<SourceSpec>(&plan.origin.input);
+  const bool retries_reads = source != nullptr && !source->retried_errors.empty();
+  if (follows_source && !retries_reads && shared.retries == Concurrency{}.retries) {
     shared.retries = udf.concurrency.retries;
   }
   if (udf.stateful || last.stateful || last.row_limit || udf.concurrency != shared) return false;

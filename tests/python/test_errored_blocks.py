@@ -70,6 +70,18 @@ def test_an_error_after_a_generator_loses_only_its_own_batch(context):
     assert ids(dataset) == [i for i in range(160) if i // 10 % 2 == 0]
 
 
+def test_what_a_generator_gave_before_its_error_is_not_listed_as_skipped(context):
+    context.max_errored_blocks = 1
+
+    def partly(batch):
+        yield {"id": batch["id"][:7]}
+        raise ValueError("no more")
+
+    dataset = id_blocks(10).map_batches(partly)
+    assert ids(dataset) == list(range(7))
+    assert "the rest, after 7 rows of output, of a block of 10 rows" in dataset.stats()
+
+
 def test_a_limit_and_a_count_go_by_the_rows_that_are_left(context):
     context.max_errored_blocks = -1
     dataset = id_blocks(*[10] * 6).map_batches(refuse_odd_blocks, udf_modifying_row_count=False)

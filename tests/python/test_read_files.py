@@ -14,7 +14,8 @@ from fsspec.implementations.memory import MemoryFileSystem
 from PIL import Image
 from pipelines import MIB, tables
 
-from headrace.data import read_binary_files, read_images
+from headrace.data import read_binary_files, read_images, read_parquet
+from headrace.exceptions import SchemaError
 
 pytestmark = pytest.mark.usefixtures("job")
 
@@ -176,6 +177,29 @@ def test_a_bad_image_is_named_after_the_rows_before_it(tmp_path, contents):
     with pytest.raises(ValueError, match=r"cannot read .*0002\.jpg as an image"):
         rows.extend(read_images(tmp_path, override_num_blocks=1).iter_rows())
     assert len(rows) == 2
+
+
+@pytest.mark.parametrize("read", [read_binary_files, read_images])
+def test_a_name_that_is_not_utf8_is_refused_as_a_path(tmp_path, read):
+    (tmp_path / os.fsdecode(b"caf\xe9.png")).write_bytes(picture(0))
+    with pytest.raises(ValueError, match=r"caf\\xe9\.png' is not UTF-8"):
+        read(tmp_path, include_paths=True)
+
+
+@pytest.mark.parametrize("read", [read_binary_files, read_images, read_parquet])
+def test_a_named_pipe_is_refused_without_waiting_for_its_writer(tmp_path, read):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(ValueError, match="pipe: it is not a regular file"):
+        read(tmp_path, file_extensions=None).take_all()
+
+
+@pytest.mark.parametrize("blocks", [None, 1])
+def test_images_of_one_bit_mix_with_others_only_under_a_mode(tmp_path, blocks):
+    write_all(tmp_path, [picture(0, mode=mode) for mode in "L1LL"], "png")
+    with pytest.raises(SchemaError, match=r'"image" .* uint8 .* bool'):
+        read_images(tmp_path, override_num_blocks=blocks).take_all()
+    images = read_images(tmp_path, mode="L", override_num_blocks=blocks).take_batch()["image"]
+    assert set(images[1].ravel()) == {0, 255}
 
 
 def test_a_name_that_is_not_utf8_does_not_stop_its_image(tmp_path):

@@ -122,6 +122,22 @@ def test_a_map_with_random_values_and_sizes_goes_on_at_the_next_row(tmp_path, co
     assert ids(id_blocks(100).map(augment)) == list(range(100))
 
 
+def test_a_function_that_keeps_its_row_count_is_not_trusted_to_keep_their_order(tmp_path, context):
+    context.target_max_block_size = 10_000
+
+    def reorder(batch):
+        return {"id": np.roll(batch["id"], count_call(tmp_path, "calls"))}
+
+    def load(row):
+        if row["id"] == 80 and count_call(tmp_path, "death") == 1:
+            die()
+        return {"id": row["id"], "blob": bytes(1000)}
+
+    dataset = id_blocks(100).map_batches(reorder, udf_modifying_row_count=False).map(load)
+    with pytest.raises(EngineError, match="cannot be resumed"):
+        ids(dataset)
+
+
 def test_batches_that_give_no_rows_count_as_getting_further(long_tasks, tmp_path):
     def never(row):
         if row["id"] % 250 == 0 and count_call(tmp_path, row["id"]) == 1:
@@ -131,7 +147,8 @@ def test_batches_that_give_no_rows_count_as_getting_further(long_tasks, tmp_path
     assert ids(long_tasks.filter(never)) == [3999]
 
 
-def test_a_readers_error_in_the_middle_of_a_block_is_retried(tmp_path):
+@pytest.mark.parametrize("retried", [True, [ConnectionError]])
+def test_a_readers_error_in_the_middle_of_a_block_is_retried(tmp_path, retried):
     class Flaky(MemoryFileSystem):
         def cat_file(self, path, **kwargs):
             if path.endswith("31.bin") and count_call(tmp_path, "opened") <= 2:
@@ -140,10 +157,37 @@ def test_a_readers_error_in_the_middle_of_a_block_is_retried(tmp_path):
 
     for index in range(100):
         Flaky().pipe(f"{tmp_path}/{index:02}.bin", b"%d" % index)
-    options = {"filesystem": Flaky(), "ray_remote_args": {"retry_exceptions": True}}
+    options = {"filesystem": Flaky(), "ray_remote_args": {"retry_exceptions": retried}}
     files = data.read_binary_files(str(tmp_path), **options)
     assert [int(row["bytes"]) for row in files.iter_rows()] == list(range(100))
     assert "Retries:" in files.stats()
+
+
+@pytest.mark.parametrize(
+    ("retried", "is_retried"),
+    [
+        (True, True),
+        ([OSError], True),
+        ([FileNotFoundError], True),
+        ([PermissionError], False),
+        ([TimeoutError], False),
+    ],
+)
+@pytest.mark.parametrize("function_retries", [0, 3, -1])
+def test_a_reader_retries_the_errors_that_it_is_told_to_by_its_own_count(
+    tmp_path, caplog, retried, is_retried, function_retries
+):
+    (tmp_path / "gone.bin").touch()
+    files = data.read_binary_files(tmp_path, retry_exceptions=retried)
+    (tmp_path / "gone.bin").unlink()
+    with pytest.raises(FileNotFoundError, match=r"gone\.bin"):
+        files.map(lambda row: row, max_retries=function_retries).take_all()
+    assert ("being tried again" in caplog.text) == is_retried
+
+
+def test_a_write_refuses_to_retry_errors(tmp_path):
+    with pytest.raises(NotImplementedError, match="retry_exceptions"):
+        data.range(1).write_parquet(tmp_path, ray_remote_args={"retry_exceptions": True})
 
 
 @pytest.mark.parametrize("end", ENDS.values(), ids=ENDS)

@@ -52,12 +52,17 @@ class Decoder:
         nbytes = 0
         for end, contents in enumerate(files["bytes"], 1):
             try:
-                images.append(self._decode(contents.as_py()))
+                image = self._decode(contents.as_py())
             except Exception as error:
                 if images:
                     yield self._batch(images, files, end - 1)
                 raise self._failure(files["path"][end - 1], error) from error
-            nbytes += images[-1].nbytes
+            # One block would turn bits into numbers where two are an error, so bits go apart.
+            if images and (image.dtype == bool) != (images[0].dtype == bool):
+                yield self._batch(images, files, end - 1)
+                images, nbytes = [], 0
+            images.append(image)
+            nbytes += image.nbytes
             if nbytes >= most_bytes or end == len(files):
                 yield self._batch(images, files, end)
                 images, nbytes = [], 0

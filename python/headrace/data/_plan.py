@@ -134,6 +134,8 @@ class Apply:
     workers: Workers
     preload: tuple[str, ...] = ()
     """Modules that its workers are known to need."""
+    keeps_places: bool = False
+    """Whether its nth row out is made of its nth row in."""
 
     @property
     def name(self) -> str:
@@ -230,7 +232,7 @@ class Plan:
         if isinstance(self.origin, Stored):
             return origin
         retries = self.origin.workers.retries
-        return origin.with_retries(retries.most, issubclass(OSError, retries.errors or ()))
+        return origin.with_retries(retries.most, *retries.of_reads())
 
 
 @dataclasses.dataclass
@@ -302,4 +304,5 @@ def _step_to_core(step: Step, cores: int, gpus: float, shipment: _Shipment | Non
         lanes,
         step.workers.gpus,
         step.workers.retries.most,
+        step.keeps_places,
     )

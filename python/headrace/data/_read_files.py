@@ -1,6 +1,7 @@
 """Sources that make one row of each file."""
 
 import importlib.util
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -56,6 +57,8 @@ def read_binary_files(
     codec = _codec_in("arrow_open_stream_args", arrow_open_stream_args)
     parts = parts_of(parallelism, override_num_blocks)
     storage, _, listing = list_files(paths, filesystem, file_extensions)
+    if include_paths:
+        _require_text(listing.paths)
     return Dataset(
         Plan(WholeFiles("ReadBinary", storage, listing, bool(include_paths), codec, parts, workers))
     )
@@ -107,13 +110,27 @@ def read_images(
     codec = _codec_in("arrow_open_file_args", arrow_open_file_args)
     parts = parts_of(parallelism, override_num_blocks)
     storage, _, listing = list_files(paths, filesystem, file_extensions)
+    if include_paths:
+        _require_text(listing.paths)
     decoder = _images.Decoder(storage, size, mode, bool(include_paths))
     expansion = 1 if size else _USUAL_IMAGE_EXPANSION
     origin = WholeFiles(
         "ReadImage", storage, listing, True, codec, parts, workers, expansion, decoder.image_bytes
     )
     udf = Udf("map_batches", "DecodeImage", decoder, "pyarrow")
-    return Dataset(Plan(origin, (Apply(udf, 0, True, workers, (_images.__name__,)),)))
+    step = Apply(udf, 0, True, workers, (_images.__name__,), keeps_places=True)
+    return Dataset(Plan(origin, (step,)))
+
+
+def _require_text(paths: list[str]) -> None:
+    for path in paths:
+        try:
+            path.encode()
+        except UnicodeEncodeError:
+            raise ValueError(
+                f'the name {os.fsencode(path)!r} is not UTF-8, so the column "path" cannot hold '
+                "it. Rename the file, or leave out include_paths."
+            ) from None
 
 
 def _codec_in(name: str, arguments: Mapping[str, Any] | None) -> str | None:

@@ -33,6 +33,18 @@ class Retries:
         asked = arguments.get("retry_exceptions")
         return cls(most, None if asked is None else error_classes("retry_exceptions", asked))
 
+    def of_reads(self) -> tuple[bool, bool, bool]:
+        """Whether a reader retries a missing file, a refusal, and any other I/O error.
+
+        The engine tells no more kinds apart, so any other subclass of OSError asks for the third.
+        """
+        errors = self.errors or ()
+        known = (FileNotFoundError, PermissionError)
+        other = issubclass(OSError, errors) or any(
+            issubclass(kind, OSError) and kind not in known for kind in errors
+        )
+        return issubclass(FileNotFoundError, errors), issubclass(PermissionError, errors), other
+
 
 def error_classes(name: str, value: Any) -> Errors:
     if isinstance(value, bool):

@@ -200,7 +200,7 @@ class Transforms(abc.ABC):
         )
         workers = workers_for(kind, is_class, *placement)
         udf = dataclasses.replace(udf, calls=workers.calls(udf.is_async, kind != "map_batches"))
-        return self._then(Apply(udf, batch_rows, keeps_rows, workers))
+        return self._then(Apply(udf, batch_rows, keeps_rows, workers, keeps_places=kind == "map"))
 
 
 def _name_of(fn: Function) -> str:

@@ -81,7 +81,11 @@ class Writes(abc.ABC):
         schema = _encoded(arguments.pop("schema", None))
         file_format = parquet_format(arguments)
         workers = workers_for("write_parquet", False, None, concurrency, ray_remote_args or {})
-        _checks.refuse("write_parquet", num_gpus=workers.gpus or None)
+        _checks.refuse(
+            "write_parquet",
+            num_gpus=workers.gpus or None,
+            retry_exceptions=bool(workers.retries.errors),
+        )
         mode = _save_mode(mode)
         write_id = new_write_id()
         names = file_names(filename_provider, write_id, ".parquet", mode is SaveMode.APPEND)

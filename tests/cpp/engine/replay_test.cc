@@ -47,7 +47,7 @@ TEST(Replay, RefusesOtherOrFewerOutputsBeforeItDeliversAny) {
 }
 
 TEST(Replay, RowsThatAreKeptMayHaveOtherValuesAndBlocks) {
-  Replay replay(after({1}, {3, 4, 5}), "f", /*keeps_rows=*/true);
+  Replay replay(after({1}, {3, 4, 5}), "f", /*keeps_places=*/true);
   run_input(replay, {});
   ASSERT_TRUE(replay.begin_input(10));
   EXPECT_EQ(replay.add_output(2, 7), 2);
