@@ -39,8 +39,8 @@ FileSystemSpec s3_spec(const nb::kwargs& given) {
 nb::list paths_of(const Listing& listing) {
   nb::list paths;
   for (const FileEntry& file : listing.files) {
-    const nb::object path = nb::steal(
-        PyUnicode_DecodeFSDefaultAndSize(file.path.data(), std::ssize(file.path)));
+    const nb::object path =
+        nb::steal(PyUnicode_DecodeFSDefaultAndSize(file.path.data(), std::ssize(file.path)));
     if (!path.is_valid()) throw nb::python_error();
     paths.append(path);
   }
