@@ -24,7 +24,7 @@ std::string any_numbers(Choices& choices) {
   std::string text = "[";
   for (size_t left = choices.below(4); left > 0; --left) {
     text += choices.one_of({"1", "2", "0", "3", "-1", "4294967296", "1.5", "null"});
-    if (left > 1) text += ",";
+    if (left > 1) text += ',';
   }
   return text + "]";
 }

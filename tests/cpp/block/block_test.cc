@@ -215,7 +215,7 @@ TEST(Schema, AConflictNamesTheColumnAndBothPlaces) {
 }
 
 TEST(Schema, NestedNullsKeepTheirNumberWhenANeighbourWidens) {
-  const DataType null = arrow::null();
+  const DataType& null = arrow::null();
   const std::vector<std::pair<DataType, std::string>> kinds = {
       {arrow::list(null), "[null, null, null]"},
       {arrow::large_list(null), "[null, null, null]"},
@@ -224,7 +224,8 @@ TEST(Schema, NestedNullsKeepTheirNumberWhenANeighbourWidens) {
       {arrow::fixed_size_list(null, 3), "[null, null, null]"},
       {arrow::struct_({{"n", null}}), "[null]"}};
   for (const auto& [nulls, cell] : kinds) {
-    const std::string rows = "[[" + cell + ", 1], [" + cell + ", 2]]";
+    const std::string rows =
+        std::string("[[").append(cell).append(", 1], [").append(cell).append(", 2]]");
     const Table narrow = table_of(arrow::struct_({{"a", nulls}, {"b", arrow::int8()}}), rows);
     const Table wide = table_of(arrow::struct_({{"a", nulls}, {"b", int64()}}), rows);
     const Table converted = conform(narrow->Slice(1), wide->schema());
