@@ -110,9 +110,11 @@ def test_oversubscription_warns_once(caplog):
     assert ["ask for 2 CPUs" in record.message for record in caplog.records] == [True]
 
 
-def test_large_objects_outnumber_the_descriptor_limit():
+@pytest.mark.parametrize("open_files", [0, 400])
+def test_large_objects_outnumber_the_descriptor_limit(open_files):
     limits = resource.getrlimit(resource.RLIMIT_NOFILE)
     headrace.init(num_cpus=1)
+    held = [os.open(os.devnull, os.O_RDONLY) for _ in range(open_files)]
     resource.setrlimit(resource.RLIMIT_NOFILE, (psutil.Process().num_fds() + 80, limits[1]))
     try:
         make = headrace.remote(lambda n: np.full(300_000, n, np.uint8))
@@ -120,6 +122,8 @@ def test_large_objects_outnumber_the_descriptor_limit():
         assert [int(array[-1]) for array in arrays] == list(range(120))
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+        for fd in held:
+            os.close(fd)
 
 
 def test_udf_reaches_the_runtime_of_a_job_that_started_by_itself():

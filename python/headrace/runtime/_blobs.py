@@ -32,9 +32,12 @@ _segments: "weakref.WeakSet[Segment]" = weakref.WeakSet()
 
 
 def join(parts: Sequence[bytes | memoryview]) -> Blob:
-    if sum(map(len, parts)) < _SMALLEST_SEGMENT or _descriptors_are_short():
+    if sum(map(len, parts)) < _SMALLEST_SEGMENT:
         return b"".join(parts)
     segment = Segment(os.memfd_create("headrace-object"))
+    if not _can_spare(segment):
+        segment.close()
+        return b"".join(parts)
     with open(segment.fd, "wb", closefd=False) as file:
         file.writelines(parts)
     return segment
@@ -43,7 +46,7 @@ def join(parts: Sequence[bytes | memoryview]) -> Blob:
 def adopt(fd: int) -> Blob:
     """Takes over a segment's descriptor from another process."""
     segment = Segment(fd)
-    return bytes(view(segment)) if _descriptors_are_short() else segment
+    return segment if _can_spare(segment) else bytes(view(segment))
 
 
 def size(blob: Blob) -> int:
@@ -75,8 +78,10 @@ def _libc() -> ctypes.CDLL:
     return libc
 
 
-def _descriptors_are_short() -> bool:
-    return len(_segments) > resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4
+def _can_spare(segment: Segment) -> bool:
+    """Whether its descriptor may stay open. All lower ones are in use, the program's own too."""
+    limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return len(_segments) <= limit // 4 and segment.fd < limit // 2
 
 
 def _close_after_fork() -> None:
