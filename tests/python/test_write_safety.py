@@ -170,7 +170,7 @@ def test_ctrl_c_stops_a_write_and_undoes_it(old):
 def test_a_killed_overwrite_shows_nothing_and_the_next_one_clears_up(old):
     with python(ENDLESS, old, "overwrite") as program:
         try:
-            assert eventually(lambda: any(old.glob("_*/new-2")))
+            assert eventually(lambda: any(old.glob("_*/new-0")))
             blocks({"id": [4], "k": [1]}).write_parquet(old, partition_cols=["k"])
             assert any(old.glob("_*/new-0")), "a live writer's files were taken"
         finally:
