@@ -6,6 +6,7 @@ export PATH := $(VENV)/bin:$(PATH)
 
 CXX_FILES = $(shell git ls-files '*.cc' '*.h')
 WITHOUT_PANDAS := $(wildcard $(addprefix tests/python/test_,gpus.py runtime*.py storage*.py *_s3.py))
+PYTEST := $(VENV)/bin/pytest --numprocesses 2 --dist loadfile
 BUILD_REQUIRES := import tomllib; \
 	print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"], sep="\n")
 
@@ -16,7 +17,7 @@ demo: build
 
 test: build
 	$(VENV)/bin/ctest --test-dir build/release --output-on-failure
-	$(VENV)/bin/pytest
+	$(PYTEST)
 
 # ARGS='--seconds 60 --seed 7' changes it.
 soak: build
@@ -46,7 +47,7 @@ $(VENV)/lint-ready: $(VENV)/ready
 
 test-pandas2: build
 	$(VENV)/bin/pip install --quiet --upgrade --no-deps --target build/pandas2 'pandas<3' pytz
-	PYTHONPATH=$(CURDIR)/build/pandas2 $(VENV)/bin/pytest $(addprefix --ignore=,$(WITHOUT_PANDAS))
+	PYTHONPATH=$(CURDIR)/build/pandas2 $(PYTEST) $(addprefix --ignore=,$(WITHOUT_PANDAS))
 
 lint: $(VENV)/lint-ready
 	$(VENV)/bin/clang-format --dry-run --Werror $(CXX_FILES)
@@ -98,10 +99,14 @@ $(PEERS)/ready: pyproject.toml
 sanitize: sanitize-asan sanitize-tsan
 sanitize-asan: SANITIZERS := address,undefined
 sanitize-tsan: SANITIZERS := thread
+# The simulation has one thread, so more seeds could show no race.
+sanitize-tsan: export HEADRACE_SIMULATIONS ?= 400
 
+# Each folder is compiled as one unit, so that Arrow's templates are instrumented once for it.
 sanitize-%: $(VENV)/ready
 	$(VENV)/bin/cmake -S . -B build/$* -G Ninja -DCMAKE_BUILD_TYPE=None \
 		-DCMAKE_CXX_FLAGS='-O1 -g1' -DHEADRACE_PYTHON=OFF -DHEADRACE_TESTS=ON \
+		-DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 \
 		-DHEADRACE_SANITIZE=$(SANITIZERS) -DPython_EXECUTABLE=$(VENV)/bin/python
 	$(VENV)/bin/cmake --build build/$*
 	$(VENV)/bin/ctest --test-dir build/$* --output-on-failure

@@ -19,7 +19,7 @@ namespace headrace {
 namespace {
 
 /// A worker that has had nothing to do for this long gives back the pages that it kept.
-constexpr std::chrono::milliseconds kIdleAfter{1000};
+constexpr std::chrono::milliseconds kKeepPagesFor{1000};
 
 /// A smaller input is copied within the cache, which costs less than mapping it.
 constexpr int64_t kSmallestPrivateView = 16 << 20;
@@ -52,7 +52,7 @@ class Runner {
  private:
   std::optional<Frame> next_order() {
     if (activity_ && !chain_) {
-      if (auto frame = session_->orders().receive(kIdleAfter)) return frame;
+      if (auto frame = session_->orders().receive(kKeepPagesFor)) return frame;
       activity_.reset();
       if (host_ != nullptr) trim_heap();
     }
