@@ -7,15 +7,16 @@
 namespace headrace::sched::simulation {
 namespace {
 
-/// HEADRACE_SIMULATIONS runs more.
+/// HEADRACE_SIMULATIONS runs more, or fewer.
 uint64_t seeds(uint64_t usual) {
   const char* asked = std::getenv("HEADRACE_SIMULATIONS");  // NOLINT(concurrency-mt-unsafe)
   return asked != nullptr ? std::stoull(asked) : usual;
 }
 
 TEST(Simulation, RandomJobsKeepTheBoundMakeProgressAndGiveEachRowOnceInOrder) {
+  const uint64_t count = seeds(4000);
   Outcome seen;
-  for (uint64_t seed = 0; seed < seeds(4000); ++seed) {
+  for (uint64_t seed = 0; seed < count; ++seed) {
     std::vector<Job> jobs;
     for (uint64_t job = 0; job <= seed % 3; ++job) jobs.push_back(random_job((seed * 3) + job));
     Outcome outcome;
@@ -31,13 +32,13 @@ TEST(Simulation, RandomJobsKeepTheBoundMakeProgressAndGiveEachRowOnceInOrder) {
     seen.ends_for_memory += outcome.ends_for_memory;
   }
   // The seeds must reach the hard paths, or the checks above prove little.
-  EXPECT_GT(seen.spills, 1000);
-  EXPECT_GT(seen.overdrafts, 1000);
-  EXPECT_GT(seen.cancellations, 100);
-  EXPECT_GT(seen.restarts, 1000);
-  EXPECT_GT(seen.skips, 1000);
-  EXPECT_GT(seen.departures, 100);
-  EXPECT_GT(seen.ends_for_memory, 100);
+  EXPECT_GT(seen.spills, count / 4);
+  EXPECT_GT(seen.overdrafts, count / 4);
+  EXPECT_GT(seen.cancellations, count / 40);
+  EXPECT_GT(seen.restarts, count / 4);
+  EXPECT_GT(seen.skips, count / 4);
+  EXPECT_GT(seen.departures, count / 40);
+  EXPECT_GT(seen.ends_for_memory, count / 40);
 }
 
 TEST(Simulation, EqualSharesAreTheSameOnAnyMachineAtAnyPace) {
