@@ -26,6 +26,8 @@ import headrace
 ROWS, WIDTH = 6000, 2048
 # Spare workers come and go, and bring their own descriptors and memory.
 ALLOWED_GROWTH = {"descriptors": 24, "threads": 12, "processes": 4, "MiB": 200}
+# A task has three retries, and a worker killed as the last pass ended may cost it one.
+KILLS_PER_PASS = 2
 
 
 def payload(ids):
@@ -45,12 +47,11 @@ class Killer(threading.Thread):
 
     def __init__(self, folder, seed):
         super().__init__(daemon=True)
-        self.folder, self.dice, self.stop, self.kills = (
-            folder,
-            random.Random(seed),
-            threading.Event(),
-            0,
-        )
+        self.folder, self.dice, self.stop = folder, random.Random(seed), threading.Event()
+        self.kills = self.most_kills = 0
+
+    def begin_pass(self):
+        self.most_kills = self.kills + KILLS_PER_PASS
 
     def run(self):
         while not self.stop.wait(self.dice.uniform(0.1, 0.4)):
@@ -58,7 +59,7 @@ class Killer(threading.Thread):
             ours = [p for p in psutil.Process().children(recursive=True) if p.pid in signed]
             for pid in signed - {process.pid for process in ours}:
                 (self.folder / str(pid)).unlink()
-            if ours:
+            if ours and self.kills < self.most_kills:
                 with contextlib.suppress(psutil.NoSuchProcess):
                     self.dice.choice(ours).kill()
                     self.kills += 1
@@ -197,6 +198,7 @@ def soak(seconds, seed):
             try:
                 while time.monotonic() < end:
                     for use in (read_whole, read_shuffled, abandon, cache, write, split):
+                        killer.begin_pass()
                         use(dice, *random_dataset(dice, table, signed))
                         passes[use.__name__] += 1
             finally:
