@@ -79,7 +79,6 @@ _MODULES = {
 }
 _RUNTIME_NAMES = {
     "LoggingConfig": "_lifecycle",
-    "ObjectRef": "_objects",
     "available_resources": "_context",
     "cluster_resources": "_context",
     "get": "_objects",
@@ -100,6 +99,8 @@ _RUNTIME_NAMES = {
 
 def __getattr__(name: str) -> object:
     value: object
+    if name == "ObjectRef":  # not kept, since it is Ray's in a job on a cluster
+        return _import("headrace.runtime._objects").ref_class()
     if name in _MODULES:
         value = _import(f"headrace.{_MODULES[name]}")
     elif name in _RUNTIME_NAMES:

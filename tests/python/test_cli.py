@@ -63,7 +63,7 @@ def test_program_ends_as_under_python(run, source):
     assert run(source) == run(source, [sys.executable])
 
 
-@pytest.mark.parametrize("words", [["absent.py"], [], ["--cluster", "app/program.py"]])
+@pytest.mark.parametrize("words", [["absent.py"], [], ["--nodes", "app/program.py"], ["--cluster"]])
 def test_bad_command_line_is_status_2(run, words):
     status, _, errors = run("", words=words)
     assert status == 2

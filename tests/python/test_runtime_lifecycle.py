@@ -88,7 +88,6 @@ def test_settings_apply_until_shutdown():
 @pytest.mark.parametrize(
     ("arguments", "error"),
     [
-        ({"address": "auto"}, NotImplementedError),
         ({"local_mode": True}, NotImplementedError),
         ({"num_gpus": -1}, ValueError),
         ({"runtime_env": {"pip": ["torch"]}}, NotImplementedError),

@@ -8,15 +8,16 @@ import types
 from collections.abc import Callable
 
 from headrace.compat import _ray_names
+from headrace.runtime import _membership
 
 _replaced: list[types.ModuleType] = []  # the launcher's own __main__, which is still running
 
 
-def program(path: str, arguments: list[str]) -> int:
+def program(path: str, arguments: list[str], on_cluster: bool) -> int:
     """Runs a source file, or a folder or zip file that has a `__main__.py`."""
     full_path = os.path.join(os.getcwd(), path)
     if os.path.isdir(path) or path.endswith((".zip", ".pyz")):
-        _become_main([path, *arguments], full_path)
+        _become_main([path, *arguments], full_path, on_cluster)
         _run(lambda: _run_module("__main__", sets_argv=False))
         return 0
     try:
@@ -26,15 +27,15 @@ def program(path: str, arguments: list[str]) -> int:
         print(f"headrace: can't open file {full_path!r}: {error.strerror}", file=sys.stderr)
         return 2
     folder = None if sys.flags.safe_path else os.path.dirname(os.path.realpath(path))
-    names = _become_main([path, *arguments], folder)
+    names = _become_main([path, *arguments], folder, on_cluster)
     loader = importlib.machinery.SourceFileLoader("__main__", full_path)
     names.update(__file__=full_path, __cached__=None, __loader__=loader)
     _run(lambda: exec(compile(source, full_path, "exec", dont_inherit=True), names))
     return 0
 
 
-def module(name: str, arguments: list[str]) -> None:
-    _become_main(["-m", *arguments], None if sys.flags.safe_path else os.getcwd())
+def module(name: str, arguments: list[str], on_cluster: bool) -> None:
+    _become_main(["-m", *arguments], None if sys.flags.safe_path else os.getcwd(), on_cluster)
     _run(lambda: _run_module(name, sets_argv=True))
 
 
@@ -46,12 +47,12 @@ def _run_module(name: str, sets_argv: bool) -> None:
     runpy._run_module_as_main(name, sets_argv)  # type: ignore[attr-defined]
 
 
-def _become_main(argv: list[str], folder: str | None) -> dict[str, object]:
+def _become_main(argv: list[str], folder: str | None, on_cluster: bool) -> dict[str, object]:
     """Returns the globals of a new `__main__`."""
     sys.argv[:] = argv
     if not sys.flags.safe_path:
         del sys.path[0]  # the launcher's folder
-    _ray_names.install()
+    _map_names(on_cluster)
     if folder is not None:
         sys.path.insert(0, folder)
     main = types.ModuleType("__main__")
@@ -59,6 +60,21 @@ def _become_main(argv: list[str], folder: str | None) -> dict[str, object]:
     _replaced.append(sys.modules["__main__"])
     sys.modules["__main__"] = main
     return vars(main)
+
+
+def _map_names(on_cluster: bool) -> None:
+    _membership.leave()
+    if not on_cluster:
+        _ray_names.install()
+        return
+    from headrace.compat import _cluster_names
+
+    os.environ[_membership.MAPPED] = "1"
+    _cluster_names.install()
+    try:
+        importlib.import_module("ray")
+    except ModuleNotFoundError as error:
+        sys.exit(f"headrace: {error}")
 
 
 def _run(body: Callable[[], object]) -> None:

@@ -9,7 +9,8 @@ import types
 import headrace
 from headrace._missing import lacks, missing
 
-_SEARCH_PATH = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_search_path")
+SEARCH_PATH = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_search_path")
+SEARCH_PATH_ENDING = os.path.join("headrace", "compat", "_search_path")
 
 # Modules of Ray's whose public names Headrace keeps in another.
 _OTHER_HOMES = {
@@ -29,10 +30,10 @@ _OTHER_HOMES = {
 
 def install() -> None:
     """Maps the names in this process, and in the children that take over its `sys.path`."""
-    if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
-        sys.meta_path.insert(0, _Finder())
-    if _SEARCH_PATH not in sys.path:
-        sys.path.insert(0, _SEARCH_PATH)
+    if not any(isinstance(finder, Finder) for finder in sys.meta_path):
+        sys.meta_path.insert(0, Finder())
+    if SEARCH_PATH not in sys.path:
+        sys.path.insert(0, SEARCH_PATH)
 
 
 def _our_name(ray_name: str) -> str:
@@ -54,7 +55,7 @@ def _exists(name: str) -> bool:
     return importlib.machinery.PathFinder.find_spec(name, folders) is not None
 
 
-class _Finder:
+class Finder:
     """The finder and the loader of every `ray` module."""
 
     def find_spec(
@@ -64,7 +65,10 @@ class _Finder:
             return None
         if _exists(_our_name(name)):
             return importlib.machinery.ModuleSpec(name, self)  # type: ignore[arg-type]
-        asker = sys._getframe(1).f_back
+        asker: types.FrameType | None = sys._getframe(1)
+        while asker is not None and asker.f_globals["__name__"].startswith("headrace.compat."):
+            asker = asker.f_back
+        asker = asker and asker.f_back
         if asker is not None and asker.f_code.co_name == "find_spec":
             return None  # importlib.util.find_spec only asks whether the module is there
         raise ModuleNotFoundError(lacks(name), name=name)

@@ -113,9 +113,9 @@ def from_numpy_refs(ndarrays: Any) -> MaterializedDataset:
 
 
 def _fetched(function: str, given: Any, kinds: tuple[type, ...]) -> Iterator[Any]:
-    from headrace.runtime._objects import ObjectRef, get
+    from headrace.runtime._objects import get, ref_class
 
-    for ref in _each(function, given, (ObjectRef,)):
+    for ref in _each(function, given, (ref_class(),)):
         if not isinstance(value := get(ref), kinds):
             raise TypeError(
                 f"{function}() takes references to a {kinds[0].__name__}, "

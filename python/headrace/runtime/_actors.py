@@ -1,12 +1,13 @@
 """Remote classes, and handles to their instances."""
 
+import functools
 import inspect
 import os
 from collections.abc import Callable, Mapping
 from typing import Any, Generic, NoReturn, TypeVar
 
 from headrace.exceptions import ActorAlreadyExistsError
-from headrace.runtime import _calls, _client, _context, _objects, _options
+from headrace.runtime import _calls, _client, _context, _membership, _objects, _options
 from headrace.runtime._objects import ObjectRef
 from headrace.runtime._protocol import ActorInfo, Call, new_id
 
@@ -40,10 +41,14 @@ class ActorClass:
 
     def options(self, **actor_options: Any) -> "ActorClass":
         """Returns the same class with some options changed."""
+        if _membership.on_ray():
+            return self._on_ray.options(**actor_options)  # type: ignore[no-any-return]
         return ActorClass(self._class, {**self._options, **actor_options}, self._export)
 
     def remote(self, /, *args: Any, **kwargs: Any) -> "ActorHandle[Any]":
         """Starts an actor, and returns its handle without waiting for the constructor."""
+        if _membership.on_ray():
+            return self._on_ray.remote(*args, **kwargs)  # type: ignore[no-any-return]
         client, options, info = _client.current(), self._options, self._describe()
         target = self._export.id_in(client)
         arguments, dependencies = _calls.pack_arguments(client, args, kwargs)
@@ -64,6 +69,12 @@ class ActorClass:
                 client.kept.pop(call.id, None)
                 return existing
         return ActorHandle(ObjectRef(info.id, client), info)
+
+    @functools.cached_property
+    def _on_ray(self) -> Any:
+        from headrace.cluster import _core_api
+
+        return _core_api.remote(self._class, self._options)
 
     def _describe(self) -> ActorInfo:
         options = self._options
@@ -161,6 +172,7 @@ def _method_options(options: Mapping[str, Any]) -> dict[str, Any]:
     return _options.checked(options, _options.METHOD, "An actor's method")
 
 
+@_membership.rays_on_a_cluster
 def method(**options: Any) -> Callable[[T], T]:
     """Sets the default options of an actor's method, as in `@method(num_returns=2)`."""
     checked = _method_options(options)
@@ -172,6 +184,7 @@ def method(**options: Any) -> Callable[[T], T]:
     return decorate
 
 
+@_membership.rays_on_a_cluster
 def kill(actor: ActorHandle[Any], *, no_restart: bool = True) -> None:
     """Ends an actor's process, and returns when it is gone. Its calls raise `ActorDiedError`.
 
@@ -182,6 +195,7 @@ def kill(actor: ActorHandle[Any], *, no_restart: bool = True) -> None:
     _objects.connection_of([actor._headrace_ref]).ask("kill", actor._headrace_info.id)
 
 
+@_membership.rays_on_a_cluster
 def get_actor(name: str, namespace: str | None = None) -> ActorHandle[Any]:
     """Returns the living actor that was given this `name` option, or raises ValueError."""
     if (actor := _find(_full_name(name, namespace))) is None:

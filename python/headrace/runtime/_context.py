@@ -5,7 +5,7 @@ import os
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from headrace._missing import missing
-from headrace.runtime import _client, _door, _gpus, _job, _objects
+from headrace.runtime import _client, _door, _gpus, _job, _membership, _objects
 from headrace.runtime._protocol import ActorInfo, Call, Needs, Usage
 
 if TYPE_CHECKING:
@@ -83,6 +83,7 @@ class RuntimeContext:
         return ActorHandle(_objects.borrow(_client.current(), _actor.id), _actor)
 
 
+@_membership.rays_on_a_cluster
 def get_runtime_context() -> RuntimeContext:
     """Returns the ids of the job, and of the process, actor and call that ask.
 
@@ -103,6 +104,7 @@ def usage() -> Usage:
     return answer
 
 
+@_membership.rays_on_a_cluster
 def cluster_resources() -> dict[str, float]:
     """Returns the job's cores and any GPUs, the machine's memory, and the budget in bytes.
 
@@ -119,6 +121,7 @@ def cluster_resources() -> dict[str, float]:
     }
 
 
+@_membership.rays_on_a_cluster
 def available_resources() -> dict[str, float]:
     """Returns `cluster_resources()` less the CPUs of actors and tasks, and what else is in use."""
     resources, taken, memory = cluster_resources(), usage(), _job.current().session.memory()
@@ -126,6 +129,7 @@ def available_resources() -> dict[str, float]:
     return {name: max(0.0, total - used.get(name, 0)) for name, total in resources.items()}
 
 
+@_membership.rays_on_a_cluster
 def nodes() -> list[dict[str, Any]]:
     """Describes the job's one machine.
 

@@ -1,11 +1,12 @@
 """`remote`, and the functions that it makes."""
 
+import functools
 import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
 from headrace._missing import missing
-from headrace.runtime import _calls, _client, _context, _options
+from headrace.runtime import _calls, _client, _context, _membership, _options
 from headrace.runtime._actors import ActorClass
 from headrace.runtime._protocol import Call
 
@@ -36,11 +37,21 @@ class RemoteFunction:
 
     def options(self, **task_options: Any) -> "RemoteFunction":
         """Returns the same function with some options changed."""
+        if _membership.on_ray():
+            return self._on_ray.options(**task_options)  # type: ignore[no-any-return]
         export = None if "retry_exceptions" in task_options else self._export
         return RemoteFunction(self._function, {**self._options, **task_options}, export)
 
+    @functools.cached_property
+    def _on_ray(self) -> Any:
+        from headrace.cluster import _core_api
+
+        return _core_api.remote(self._function, self._options)
+
     def remote(self, /, *args: Any, **kwargs: Any) -> Any:
         """Starts a call, and returns an ObjectRef for each of its `num_returns` results."""
+        if _membership.on_ray():
+            return self._on_ray.remote(*args, **kwargs)
         client, options = _client.current(), self._options
         num_returns = options.get("num_returns", 1)
         if _calls.streams(self._function, num_returns):
@@ -61,6 +72,7 @@ class RemoteFunction:
         return _calls.submit(client, call, arguments, num_returns)
 
 
+@_membership.rays_on_a_cluster
 def remote(*args: Any, **kwargs: Any) -> Any:
     """Makes a function run as tasks, or a class as actors, each in a process of its own.
 

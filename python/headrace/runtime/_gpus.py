@@ -7,6 +7,8 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+from headrace.runtime import _membership
+
 VARIABLE = "CUDA_VISIBLE_DEVICES"
 
 # A container has only its own devices in /dev, but the driver may list all the host's. Outside one,
@@ -73,6 +75,7 @@ def assigned() -> list[str]:
     return list(_assigned)
 
 
+@_membership.rays_on_a_cluster
 def get_gpu_ids() -> list[int] | list[str]:
     """Returns the GPUs that were given to this task, actor, training worker or UDF.
 
@@ -82,4 +85,8 @@ def get_gpu_ids() -> list[int] | list[str]:
     >>> headrace.get_gpu_ids()
     []
     """
+    return own_ids()
+
+
+def own_ids() -> list[int] | list[str]:
     return assigned() if _job_named_them else [int(name) for name in _assigned]

@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from headrace._missing import missing
-from headrace.runtime import _job, _options
+from headrace.runtime import _job, _membership, _options
+from headrace.runtime._environment import set_variables
 
 # Placement hints, logging options and tuning settings: none of them changes a result.
 _ACCEPTED = frozenset(
@@ -56,7 +57,7 @@ class LoggingConfig:
 class RayContext:
     """What `init` returns. Leaving it, as a context manager, ends the job."""
 
-    dashboard_url = None
+    dashboard_url: str | None = None
 
     def __enter__(self) -> "RayContext":
         return self
@@ -85,13 +86,16 @@ def init(
     _temp_dir: str | os.PathLike[str] | None = None,
     **kwargs: Any,
 ) -> RayContext:
-    """Starts a job on this machine. Without this call, the first use starts one with the defaults.
+    """Starts a job. Without this call, the first use starts one here, with the defaults.
 
     `num_cpus` is the engine's cores and `object_store_memory` its budget in bytes. `num_gpus`
     replaces the number of GPUs that is detected. The variables in `runtime_env["env_vars"]` are set
     in the driver and all its workers until `shutdown`. Spill files go to
     `object_spilling_directory`, or else `_temp_dir`. Ray's logging, dashboard, placement and tuning
     arguments are accepted and have no effect.
+
+    With an `address`, such as "auto", the job runs on that Ray cluster. The budget and the spill
+    folder are then each node's, and the other arguments are Ray's.
 
     >>> import headrace
     >>> headrace.shutdown()
@@ -101,10 +105,34 @@ def init(
     >>> headrace.is_initialized()
     False
     """
-    if address not in (None, "local"):
-        raise NotImplementedError(
-            f"Headrace does not implement init(address={address!r}): it runs on this machine only."
+    if object_store_memory is not None and not object_store_memory >= 1:
+        raise ValueError(f"object_store_memory must be positive, not {object_store_memory!r}.")
+    if _job.active() is not None or _membership.is_connected():
+        if ignore_reinit_error:
+            return RayContext()
+        raise RuntimeError(
+            "A job is already running: init() was called twice, or after the first use. "
+            "Call shutdown() first, or pass ignore_reinit_error=True."
         )
+    if _membership.JOB in os.environ:
+        _membership.leave()
+    if address not in (None, "local") or _membership.MAPPED in os.environ:
+        from headrace.cluster import _connect
+
+        for_ray = {
+            "num_cpus": num_cpus,
+            "num_gpus": num_gpus,
+            "namespace": namespace,
+            "runtime_env": runtime_env,
+            "_temp_dir": None if _temp_dir is None else os.fspath(_temp_dir),
+            **kwargs,
+        }
+        given = {name: value for name, value in for_ray.items() if value is not None}
+        context = RayContext()
+        context.dashboard_url = _connect.connect(
+            address, given, object_store_memory, object_spilling_directory
+        )
+        return context
     for name, value in kwargs.items():
         if name not in _ACCEPTED | _UNIMPLEMENTED:
             raise TypeError(f"init() got an unexpected keyword argument {name!r}")
@@ -113,23 +141,14 @@ def init(
     variables = _options.variables_of(runtime_env)
     if num_cpus is not None:
         _options.check_cpus(num_cpus, "num_cpus")
-    if object_store_memory is not None and not object_store_memory >= 1:
-        raise ValueError(f"object_store_memory must be positive, not {object_store_memory!r}.")
-    if _job.active() is not None:
-        if ignore_reinit_error:
-            return RayContext()
-        raise RuntimeError(
-            "A job is already running: init() was called twice, or after the first use. "
-            "Call shutdown() first, or pass ignore_reinit_error=True."
-        )
     spill_folder = object_spilling_directory or _temp_dir
     if spill_folder is not None:
         os.makedirs(spill_folder, exist_ok=True)
     if namespace is not None:
         variables[_options.NAMESPACE_VARIABLE] = namespace
-    restore = functools.partial(_set_variables, {name: os.environ.get(name) for name in variables})
+    restore = functools.partial(set_variables, {name: os.environ.get(name) for name in variables})
     try:
-        _set_variables(variables)
+        set_variables(variables)
         job = _job.start(
             None if num_cpus is None else max(1, int(num_cpus)),
             None if object_store_memory is None else int(object_store_memory),
@@ -143,22 +162,20 @@ def init(
     return RayContext()
 
 
-def _set_variables(variables: Mapping[str, str | None]) -> None:
-    for name, value in variables.items():
-        if value is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = value
-
-
 def shutdown(*, wait_for_processes: bool = False) -> None:
     """Ends the job. It always waits until the job's processes are gone, and runs at exit too.
 
     `init` may be called again afterwards. In any process but the driver it does nothing.
     """
-    _job.stop()
+    if _membership.is_connected():
+        from headrace.cluster import _connect
+
+        _connect.shutdown()
+    else:
+        _job.stop()
 
 
+@_membership.rays_on_a_cluster
 def is_initialized() -> bool:
     """Returns whether this process belongs to a running job."""
     return _job.active() is not None

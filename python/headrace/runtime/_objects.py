@@ -7,7 +7,7 @@ from collections.abc import Generator, Sequence
 from typing import Any, Generic, TypeVar, overload
 
 from headrace.exceptions import EngineError, GetTimeoutError
-from headrace.runtime import _client, _notices, _pickling, _values
+from headrace.runtime import _client, _membership, _notices, _pickling, _values
 from headrace.runtime._client import Client, Request
 from headrace.runtime._protocol import Contents, new_id
 
@@ -85,7 +85,17 @@ def connection_of(refs: Sequence[ObjectRef[Any]]) -> Client:
 
 def local_ref(value: T) -> ObjectRef[T]:
     """Returns a reference to a value that stays in this process until the reference is pickled."""
-    return ObjectRef(new_id(), None, value)
+    return put(value) if _membership.on_ray() else ObjectRef(new_id(), None, value)
+
+
+def ref_class() -> type:
+    """Returns the class of the references that `put` gives now."""
+    if not _membership.on_ray():
+        return ObjectRef
+    from headrace.cluster._ray import ray
+
+    kind: type = ray.ObjectRef
+    return kind
 
 
 class Parcel:
@@ -113,6 +123,7 @@ def borrow(client: Client, object_id: int) -> ObjectRef[Any]:
     return ObjectRef(object_id, client)
 
 
+@_membership.rays_on_a_cluster
 def put(value: T) -> ObjectRef[T]:
     """Stores a copy of `value` for all the job's processes, until its last reference goes.
 
@@ -135,6 +146,7 @@ def put(value: T) -> ObjectRef[T]:
 def get(object_refs: ObjectRef[T], *, timeout: float | None = None) -> T: ...
 @overload
 def get(object_refs: Sequence[ObjectRef[T]], *, timeout: float | None = None) -> list[T]: ...
+@_membership.rays_on_a_cluster
 def get(object_refs: Any, *, timeout: float | None = None) -> Any:
     """Waits for the value of a reference, or for the values of a list of them.
 
@@ -155,6 +167,7 @@ def get(object_refs: Any, *, timeout: float | None = None) -> Any:
     return found[0] if single else found
 
 
+@_membership.rays_on_a_cluster
 def wait(
     ray_waitables: Sequence[ObjectRef[T]],
     *,

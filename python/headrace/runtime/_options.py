@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from headrace.runtime import _gpus, _job
+from headrace.runtime import _gpus, _job, _membership
 from headrace.runtime._protocol import Needs
 
 NAMESPACE_VARIABLE = "_HEADRACE_NAMESPACE"
@@ -73,7 +73,10 @@ def checked(options: Mapping[str, Any], known: frozenset[str], owner: str) -> di
             or (name == "max_pending_calls" and value != -1)
             or (name == "num_returns" and value in ("streaming", "dynamic"))
         ):
-            raise NotImplementedError(f"Headrace does not implement {name}={value!r}.")
+            raise NotImplementedError(
+                f"Headrace does not implement {name}={value!r} on one machine. On a cluster Ray "
+                "does, for what is made remote after init(address=)."
+            )
         if name in _LEAST and not (isinstance(value, int) and value >= _LEAST[name]):
             raise ValueError(
                 f"{name} must be an integer of at least {_LEAST[name]}, not {value!r}."
@@ -94,7 +97,7 @@ def check_cpus(cpus: Any, name: str) -> None:
 
 def variables_of(runtime_env: Mapping[str, Any] | None) -> dict[str, str]:
     """Returns the environment variables of a `runtime_env`, and refuses what it cannot have."""
-    for key, value in (runtime_env or {}).items():
+    for key, value in ({} if _membership.on_ray() else runtime_env or {}).items():
         if key == "working_dir" and value and os.path.realpath(value) == os.getcwd():
             continue  # the workers are there already
         if key not in ("env_vars", "config", "excludes") and value:

@@ -21,9 +21,12 @@ def _reduce_code(code: types.CodeType) -> tuple[Any, ...]:
     return marshal.loads, (marshal.dumps(code),)  # a job's processes run the same interpreter
 
 
+_reducers: dict[type, Any] = {types.CodeType: _reduce_code}
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     dispatch_table: ClassVar[Mapping[type, Any]] = collections.ChainMap(
-        {types.CodeType: _reduce_code}, *cloudpickle.Pickler.dispatch_table.maps
+        _reducers, *cloudpickle.Pickler.dispatch_table.maps
     )
 
 
@@ -32,6 +35,10 @@ def to_bytes(value: Any, buffer_callback: _BufferCallback = None) -> bytes:
     # A child that multiprocessing has spawned knows the script by a name that no worker does.
     if (main := sys.modules["__main__"]).__name__ == "__mp_main__":
         cloudpickle.register_pickle_by_value(main)
+    if "ray._raylet" in sys.modules and len(_reducers) == 1:
+        from headrace.cluster import _references
+
+        _reducers.update(dict.fromkeys(_references.KINDS, _references.reduce))
     file = io.BytesIO()
     _Pickler(file, protocol=5, buffer_callback=buffer_callback).dump(value)
     return file.getvalue()

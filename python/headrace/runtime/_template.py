@@ -19,7 +19,7 @@ from headrace.runtime import _gpus, _job, _scratch
 
 def _fork(payload: bytes) -> int:
     launch = pickle.loads(payload)
-    sys.path[:] = launch.environment.path
+    sys.path[:] = launch.environment.search_path()
     for name in (*launch.environment.preload, launch.entry.partition(":")[0]):
         # A module that cannot be imported here fails again, visibly, in the child that uses it.
         with contextlib.suppress(Exception):
