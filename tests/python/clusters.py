@@ -70,9 +70,18 @@ def why_not():
     """Returns why no cluster can be started from a test, or None."""
     if importlib.util.find_spec("ray") is None:
         return "Ray is not installed: make extras"
-    return (
-        None if is_isolated() else "Ray is only started in a network of its own, which needs root"
-    )
+    if not is_isolated():
+        return "Ray is only started in a network of its own, which needs root"
+    return None
+
+
+def for_test(*args, **kwargs):
+    """Returns a Cluster, or skips the test where there can be none."""
+    import pytest
+
+    if reason := why_not():
+        pytest.skip(reason)
+    return Cluster(*args, **kwargs)
 
 
 class Cluster:

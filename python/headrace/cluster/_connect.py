@@ -92,15 +92,16 @@ def _begin(
     name, context = uuid.uuid4().hex[:16], None
     budget = _budget() if budget is None else int(budget)
     spill_folder = None if spill_folder is None else os.path.abspath(spill_folder)
+    variables = {_membership.JOB: name, _membership.SPILL: spill_folder or ""}
     with contextlib.ExitStack() as on_failure:
         undo = contextlib.ExitStack()
         if arguments is not None:
-            context = _connect_to_ray(address, arguments, name)
+            context = _connect_to_ray(address, arguments, variables)
             on_failure.callback(ray.shutdown)
         on_failure.push(undo)
         if arguments is None:
-            undo.enter_context(_announced(name))
-        joining = {_membership.JOB: name, _membership.WAY_IN: _guest.way_in()}
+            undo.enter_context(_announced(variables))
+        joining = {**variables, _membership.WAY_IN: _guest.way_in()}
         undo.enter_context(variables_set({**drivers_variables, **joining}))
         undo.callback(_job.stop)
         undo.callback(_engines.start(name, budget, spill_folder))
@@ -118,7 +119,9 @@ def _budget() -> int | None:
     return int(text) if text else None
 
 
-def _connect_to_ray(address: str | None, arguments: dict[str, Any], name: str) -> Any:
+def _connect_to_ray(
+    address: str | None, arguments: dict[str, Any], variables: Mapping[str, str]
+) -> Any:
     target = os.environ.get("RAY_ADDRESS") if address in (None, "auto") else address
     if target and "://" in target:
         raise ValueError(
@@ -128,7 +131,7 @@ def _connect_to_ray(address: str | None, arguments: dict[str, Any], name: str) -
         )
     given = arguments.get("runtime_env") or getattr(arguments.get("job_config"), "runtime_env", {})
     runtime_env = dict(given or {})
-    runtime_env["env_vars"] = {**(runtime_env.get("env_vars") or {}), _membership.JOB: name}
+    runtime_env["env_vars"] = {**(runtime_env.get("env_vars") or {}), **variables}
     with contextlib.ExitStack() as during:
         if _membership.MAPPED in os.environ:
             runtime_env["env_vars"][_membership.MAPPED] = "1"
@@ -161,10 +164,10 @@ def _key() -> bytes:
 
 
 @contextlib.contextmanager
-def _announced(name: str) -> Iterator[None]:
-    """Leaves the name for `discover`: it is too late to give Ray's workers a variable."""
+def _announced(variables: Mapping[str, str]) -> Iterator[None]:
+    """Leaves the job's variables for `discover`: it is too late to give them to Ray."""
     key = _key()
-    _store()._internal_kv_put(key, name.encode())
+    _store()._internal_kv_put(key, json.dumps(variables).encode())
     try:
         yield
     finally:
@@ -175,9 +178,9 @@ def discover() -> bool:
     """Makes this worker of Ray's a member of the job that its driver has announced, if any."""
     if not ray.is_initialized() or ray._private.worker.global_worker.mode != ray.WORKER_MODE:
         return False
-    if name := _store()._internal_kv_get(_key()):
-        os.environ[_membership.JOB] = name.decode()
-    return bool(name)
+    if found := _store()._internal_kv_get(_key()):
+        os.environ.update(json.loads(found))
+    return bool(found)
 
 
 def _end() -> bool:

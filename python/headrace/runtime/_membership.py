@@ -14,6 +14,8 @@ MAPPED = "HEADRACE_ON_CLUSTER"
 """Set by `headrace run --cluster`, where `ray.data`, `ray.train` and `ray.air` are Headrace's."""
 NODE = "HEADRACE_NODE"
 """The id of the node, in the processes that its engine forks."""
+SPILL = "_HEADRACE_SPILL"
+"""The spill folder that the job was given, if any."""
 WAY_IN = "_HEADRACE_RAY"
 """Tells a process that Ray did not start how to connect to it."""
 
@@ -43,7 +45,7 @@ def discover() -> bool:
 
 def leave() -> None:
     """Forgets the job that this process's parent belongs to, in order to begin another."""
-    for name in (JOB, MAPPED, NODE, WAY_IN):
+    for name in (JOB, MAPPED, NODE, SPILL, WAY_IN):
         os.environ.pop(name, None)
 
 

@@ -7,6 +7,8 @@ import shutil
 import tempfile
 from typing import Any
 
+from headrace.runtime import _membership
+
 VARIABLE = "_HEADRACE_SCRATCH"
 """Tells the template of the folder. It outlives a killed driver, and so can remove it."""
 
@@ -18,18 +20,29 @@ _path: str | None = None  # a child has it from the template
 def choose(parent: str) -> str:
     """Returns the folder's path. It is made only when it is first needed."""
     global _path
-    _path = os.path.join(parent, f"headrace-{os.urandom(12).hex()}")
+    fresh = os.path.join(parent, f"headrace-{os.urandom(12).hex()}")
+    _path = of_node() if _membership.is_connected() else fresh
     return _path
 
 
-def adopt() -> None:
-    """For the template. Its descendants' `multiprocessing`, as under a DataLoader, gets names that
-    `remove` finds: it cleans up only after a process that exits by itself, and workers are killed.
+def of_node() -> str:
+    """On a cluster, a worker of Ray's works out the folder that its node's template removes."""
+    from headrace.cluster._ray import ray
+
+    parent = os.environ.get(_membership.SPILL) or tempfile.gettempdir()
+    node = ray.get_runtime_context().get_node_id()
+    return os.path.join(parent, f"headrace-{os.environ[_membership.JOB]}{node[:8]}")
+
+
+def adopt(path: str) -> None:
+    """Gives `multiprocessing`, as under a DataLoader, names that `remove` finds, in children too.
+
+    It cleans up only after a process that exits by itself, and workers are killed.
     """
     import multiprocessing
 
     global _path
-    _path = os.environ.pop(VARIABLE)
+    _path = path
     settings = vars(multiprocessing.current_process())["_config"]
     settings["semprefix"] = f"/{os.path.basename(_path)}"
     if len(os.fsencode(_path)) <= _LONGEST_FOR_SOCKETS:

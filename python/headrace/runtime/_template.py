@@ -60,7 +60,7 @@ def main() -> None:
             # Whole lines, so that what several workers print does not interleave.
             stream.reconfigure(line_buffering=True, write_through=False)
     core.keep_heap_pages()
-    _scratch.adopt()
+    _scratch.adopt(os.environ.pop(_scratch.VARIABLE))
     child = core.serve_forks(_fork)
     if child is None:
         _scratch.remove()

@@ -16,8 +16,8 @@ class DataConfig:
     starts from it goes on from there, on any number of workers. `global_batch_size` and `remainder`
     are those of `Dataset.streaming_split`. The remainder is dropped by default, but for trees.
 
-    `execution_options` and `enable_shard_locality` are tuning settings with no effect. Override
-    `configure` to deal the data in another way.
+    With `enable_shard_locality`, a cluster makes each worker's rows on its node where it can.
+    `execution_options` has no effect. Override `configure` to deal the data in another way.
 
     >>> from headrace.train import DataConfig
     >>> DataConfig(datasets_to_split=["train"])
@@ -28,6 +28,7 @@ class DataConfig:
 
     # Also the defaults of a subclass whose constructor does not call this one.
     _datasets_to_split: Literal["all"] | list[str] = "all"
+    _enable_shard_locality = True
     _resume_data = False
     _global_batch_size: int | None = None
     _remainder: Literal["drop", "pad", "keep"] | None = None
@@ -56,6 +57,7 @@ class DataConfig:
             dealing = Dealing.checked(1, True, remainder, global_batch_size)
             global_batch_size = dealing.global_batch_size
         self._datasets_to_split = datasets_to_split
+        self._enable_shard_locality = enable_shard_locality
         self._resume_data = resume_data
         self._global_batch_size = global_batch_size
         self._remainder = remainder
@@ -96,6 +98,7 @@ class DataConfig:
                 iterators = dataset.streaming_split(
                     world_size,
                     equal=True,
+                    locality_hints=worker_node_ids if self._enable_shard_locality else None,
                     remainder=self._remainder,
                     global_batch_size=self._global_batch_size,
                 )

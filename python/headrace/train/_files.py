@@ -21,7 +21,7 @@ _T = TypeVar("_T")
 _CHUNK_BYTES = 8 << 20
 _COPIES_AT_ONCE = 8
 _RETRY_DELAYS = (0.2, 1.0)
-_DRAFT_PREFIX = ".headrace-draft-"
+DRAFT_PREFIX = ".headrace-draft-"
 _PUBLISH_ON_CLOSE = ("s3", "gcs")
 
 
@@ -167,7 +167,7 @@ class Folder:
         import pyarrow.fs
 
         for info in self.filesystem.get_file_info(pyarrow.fs.FileSelector(self.path, True)):
-            if info.base_name.startswith(_DRAFT_PREFIX):
+            if info.base_name.startswith(DRAFT_PREFIX):
                 with contextlib.suppress(OSError):
                     self.filesystem.delete_file(info.path)
 
@@ -185,7 +185,7 @@ class Folder:
         if not atomic or self.filesystem.type_name in _PUBLISH_ON_CLOSE:
             yield path
             return
-        draft = posixpath.join(posixpath.dirname(path), _DRAFT_PREFIX + os.urandom(8).hex())
+        draft = posixpath.join(posixpath.dirname(path), DRAFT_PREFIX + os.urandom(8).hex())
         try:
             yield draft
             self.filesystem.move(draft, path)

@@ -10,7 +10,7 @@ import socket
 import threading
 import time
 from collections.abc import Container
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -29,12 +29,41 @@ def snapshot(metrics: dict[str, Any]) -> bytes:
     return pickle.dumps(metrics) if plain else _pickling.to_bytes(metrics)
 
 
-class Sender:
+class Outlet(Protocol):
     """A worker's end. Thread-safe."""
+
+    turn: threading.RLock
+    """Hold it to keep other threads' messages from coming between two of yours."""
+
+    def tell(self, method: str, *arguments: Any) -> None: ...
+
+    def ask(self, method: str, *arguments: Any) -> Any: ...
+
+
+def answer(coordinator: "Coordinator", rank: int, method: str, question: Any) -> tuple[bool, bytes]:
+    """Returns whether the Coordinator raised, and its error or result."""
+    try:
+        result = getattr(coordinator, method)(rank, *pickle.loads(question))
+        return False, _pickling.to_bytes(result)
+    except Exception as error:
+        from headrace.runtime import _errors
+
+        return True, _errors.pack(error, "")
+
+
+def result_of(failed: bool, data: bytes) -> Any:
+    if failed:
+        from headrace.runtime import _errors
+
+        raise _errors.unpack(data)
+    return pickle.loads(data)
+
+
+class Sender:
+    """The Outlet of an embedded worker."""
 
     def __init__(self, address: str) -> None:
         self.turn = threading.RLock()
-        """Hold it to keep other threads' messages from coming between two of yours."""
         self._socket = _wire.connect(address)
         self._reader = _wire.Reader(self._socket)
         self._unanswered = 0  # above one only if an earlier wait was interrupted
@@ -52,12 +81,7 @@ class Sender:
                     raise RuntimeError("The run is over.")
                 self._unanswered -= len(answers)
         assert answers
-        failed, data = answers[-1][0]
-        if failed:
-            from headrace.runtime import _errors
-
-            raise _errors.unpack(data)
-        return pickle.loads(data)
+        return result_of(*answers[-1][0])
 
 
 class _Receiver:
@@ -92,19 +116,10 @@ class _Receiver:
                     getattr(self._coordinator, method)(self._rank, *arguments)
                     continue
                 self._is_answering = True
-                answer = self._answer(method, question)
+                reply = answer(self._coordinator, self._rank, method, question)
                 self._is_answering = False
                 with contextlib.suppress(OSError):  # the worker has died, which fit() sees
-                    _wire.send(self._connection, answer)
-
-    def _answer(self, method: str, question: Any) -> tuple[bool, bytes]:
-        try:
-            result = getattr(self._coordinator, method)(self._rank, *pickle.loads(question))
-            return False, _pickling.to_bytes(result)
-        except Exception as error:
-            from headrace.runtime import _errors
-
-            return True, _errors.pack(error, "")
+                    _wire.send(self._connection, reply)
 
 
 class Inbox:

@@ -227,7 +227,7 @@ class RunFolder:
         if expected:
             raise FileNotFoundError(
                 f"A worker stored {files.folder}/{min(expected)}, but it is not there. "
-                "The storage must be one that all processes share."
+                "RunConfig(storage_path=) must name storage that all the workers share."
             )
 
     def _check_score(self, metrics: dict[str, Any]) -> None:

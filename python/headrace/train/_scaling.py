@@ -12,8 +12,8 @@ class ScalingConfig:
     """How many workers train, and what each has: `resources_per_worker={"CPU": n, "GPU": x}`.
 
     A worker's CPUs size its native thread pools. `use_gpu` gives each one GPU, or `x`, which may be
-    a fraction. Workers start even if they ask for more than the machine has. The fields
-    that place workers on a cluster have no effect.
+    a fraction. On one machine, workers start even if they ask for more than it has, and the
+    fields that place them have no effect. On a cluster they wait for a placement group.
 
     >>> from headrace.train import ScalingConfig
     >>> ScalingConfig(num_workers=3, resources_per_worker={"CPU": 2}).total_resources

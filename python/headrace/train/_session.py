@@ -21,6 +21,8 @@ from headrace.train.error import SessionMisuseError
 if TYPE_CHECKING:
     from headrace.data import DataIterator
 
+LOOPBACK = "127.0.0.1"
+
 
 @dataclasses.dataclass(frozen=True)
 class TrainContext:
@@ -30,6 +32,9 @@ class TrainContext:
     _world_size: int
     _experiment_name: str
     _metadata: dict[str, Any]
+    _node_ids: tuple[str, ...] = ("",)
+    """By rank."""
+    _host: str = LOOPBACK
 
     def __getattr__(self, name: str) -> NoReturn:
         raise missing("TrainContext", name)
@@ -44,15 +49,15 @@ class TrainContext:
 
     def get_local_rank(self) -> int:
         """Returns this worker's number among those on its machine."""
-        return self._rank
+        return self._node_ids[: self._rank].count(self._node_ids[self._rank])
 
     def get_local_world_size(self) -> int:
         """Returns the number of workers on this machine."""
-        return self._world_size
+        return self._node_ids.count(self._node_ids[self._rank])
 
     def get_node_rank(self) -> int:
         """Returns the number of this worker's machine."""
-        return 0
+        return list(dict.fromkeys(self._node_ids)).index(self._node_ids[self._rank])
 
     def get_experiment_name(self) -> str:
         """Returns the run's name."""
@@ -68,7 +73,7 @@ class Session:
     context: TrainContext
     shards: Mapping[str, "DataIterator"]
     folder: _files.Folder
-    sender: _reports.Sender
+    sender: _reports.Outlet
     marker: _positions.Marker | None
     taken: set[str] = dataclasses.field(default_factory=set)
     """The shards that the function has asked for."""

@@ -3,11 +3,11 @@
 import contextlib
 import functools
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, Protocol
 
 from headrace.exceptions import EngineError
-from headrace.runtime import _actors, _context, _notices, _objects
+from headrace.runtime import _actors, _context, _membership, _notices, _objects
 from headrace.runtime._objects import ObjectRef
 from headrace.train import _positions, _reports, _session
 from headrace.train._coordinator import Coordinator
@@ -27,7 +27,12 @@ class Workers(Protocol):
     def handles(self) -> list[Any]: ...
 
     @property
-    def node_ids(self) -> list[str]: ...
+    def node_ids(self) -> list[str]:
+        """The ranks of one node are adjacent."""
+
+    @property
+    def hosts(self) -> list[str]:
+        """The address at which each rank is to listen for the others."""
 
     def begin(
         self,
@@ -101,6 +106,7 @@ class EmbeddedWorkers:
         worker = _actors.ActorClass(TrainWorker, options)
         self.handles: list[Any] = [worker.remote() for _ in range(scaling.num_workers)]
         self.node_ids = [_context.get_runtime_context().get_node_id()] * len(self.handles)
+        self.hosts = [_session.LOOPBACK] * len(self.handles)
         self._coordinator = coordinator
         self._inbox = _reports.Inbox(coordinator)
 
@@ -133,25 +139,49 @@ class EmbeddedWorkers:
             self._inbox.close()
 
     def _gather(self, calls: Mapping[int, ObjectRef[Any]]) -> list[Any]:
-        pending = {ref: rank for rank, ref in calls.items()}
-        values: dict[int, Any] = {}
-        start, failures = time.monotonic(), Failures(self._coordinator)
-        while pending:
-            # An error may overtake its rank's last reports, which tell what the others still owe.
-            failed = calls.keys() - values.keys() - set(pending.values())
-            if failures and self._inbox.hang_up(failed) and failures.are_settled(pending.values()):
-                break
-            self._coordinator.check_storage()
-            self._coordinator.warn_of_delays(start, set(pending.values()))
-            look = _SETTLING_LOOK_SECONDS if failures else _LOOK_SECONDS
-            timeout = min(look, _notices.PATIENCE_SECONDS)  # too short for the runtime's own notice
-            for ref in _objects.wait(list(pending), timeout=timeout)[0]:
-                rank = pending.pop(ref)
-                try:
-                    values[rank] = _objects.get(ref)
-                except Exception as error:
-                    failures.add(rank, error)
-        if failures:
-            self.close()  # so that every error that was told has been heard
-            raise failures.error()
-        return [values[rank] for rank in calls]
+        return gather(calls, _objects.get, self._coordinator, self._inbox.hang_up, self.close)
+
+
+def start(
+    scaling: ScalingConfig,
+    runtime_env: Mapping[str, Any] | None,
+    coordinator: Coordinator,
+    is_restart: bool,
+) -> Workers:
+    if not _membership.on_ray():
+        return EmbeddedWorkers(scaling, runtime_env, coordinator)
+    from headrace.cluster._training import RayWorkers
+
+    return RayWorkers(scaling, runtime_env, coordinator, is_restart)
+
+
+def gather(
+    calls: Mapping[int, ObjectRef[Any]],
+    result_of: Callable[[ObjectRef[Any]], Any],
+    coordinator: Coordinator,
+    hang_up: Callable[[Collection[int]], bool],
+    close: Callable[[], None],
+) -> list[Any]:
+    """Waits for these ranks' calls. If one fails, it closes the workers and raises the cause."""
+    pending = {ref: rank for rank, ref in calls.items()}
+    values: dict[int, Any] = {}
+    start, failures = time.monotonic(), Failures(coordinator)
+    while pending:
+        # An error may overtake its rank's last reports, which tell what the others still owe.
+        failed = calls.keys() - values.keys() - set(pending.values())
+        if failures and hang_up(failed) and failures.are_settled(pending.values()):
+            break
+        coordinator.check_storage()
+        coordinator.warn_of_delays(start, set(pending.values()))
+        look = _SETTLING_LOOK_SECONDS if failures else _LOOK_SECONDS
+        timeout = min(look, _notices.PATIENCE_SECONDS)  # too short for the runtime's own notice
+        for ref in _objects.wait(list(pending), timeout=timeout)[0]:
+            rank = pending.pop(ref)
+            try:
+                values[rank] = result_of(ref)
+            except Exception as error:
+                failures.add(rank, error)
+    if failures:
+        close()  # so that every error that was told has been heard
+        raise failures.error()
+    return [values[rank] for rank in calls]

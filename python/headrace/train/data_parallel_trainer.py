@@ -135,7 +135,7 @@ class DataParallelTrainer:
             )
             start = run.latest
             try:
-                return self._train_once(datasets, run, coordinator, resumption)
+                return self._train_once(datasets, run, coordinator, resumption, restarts > 0)
             except TrainingFailedError as error:
                 if restarts == limit:
                     raise
@@ -154,16 +154,21 @@ class DataParallelTrainer:
         run: RunFolder,
         coordinator: Coordinator,
         resumption: "Resumption | None",
+        is_restart: bool,
     ) -> Any:
         size, settings = self.scaling_config.num_workers, self.backend_config
-        contexts = [TrainContext(rank, size, run.name, self.metadata or {}) for rank in range(size)]
         loop = self.train_loop_per_worker
         config = {} if self.train_loop_config is None else self.train_loop_config
         train = functools.partial(_train, settings, loop, (config,) if _takes_config(loop) else ())
         backend = settings.backend_cls()
-        workers: _workers.Workers = _workers.EmbeddedWorkers(
-            self.scaling_config, self.run_config.worker_runtime_env, coordinator
+        workers = _workers.start(
+            self.scaling_config, self.run_config.worker_runtime_env, coordinator, is_restart
         )
+        node_ids = tuple(workers.node_ids)
+        contexts = [
+            TrainContext(rank, size, run.name, self.metadata or {}, node_ids, host)
+            for rank, host in enumerate(workers.hosts)
+        ]
         group = _workers.WorkerGroup(workers)
         with contextlib.ExitStack() as afterwards:
             afterwards.callback(coordinator.discard_drafts)

@@ -7,10 +7,11 @@ from typing import Any, TypeVar
 
 from headrace._native import core
 from headrace.exceptions import EngineError
-from headrace.runtime import _actors, _objects
+from headrace.runtime import _actors, _context, _objects
 from headrace.train._session import get_context
 from headrace.train._workers import WorkerGroup
 from headrace.train.backend import Backend
+from headrace.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 TIMEOUT_SECONDS = 30 * 60
 """How long a rank waits for the others in one step of training."""
@@ -79,7 +80,11 @@ class TreeBackend(Backend):
 
     def on_start(self, worker_group: WorkerGroup, backend_config: Any) -> None:
         if (ranks := len(worker_group)) > 1:
-            options = {"num_cpus": 0, "max_concurrency": ranks}
+            # The loss of any other node that has no rank must not end the run.
+            here = NodeAffinitySchedulingStrategy(
+                _context.get_runtime_context().get_node_id(), False
+            )
+            options = {"num_cpus": 0, "max_concurrency": ranks, "scheduling_strategy": here}
             self._exchange = _actors.ActorClass(Exchange, options).remote(ranks)
         worker_group.execute(_prepare, self._exchange)
 

@@ -10,7 +10,6 @@ from headrace.train._trees import _ranks
 from headrace.train._workers import WorkerGroup
 from headrace.train.backend import Backend, BackendConfig
 
-_HOST = "127.0.0.1"
 _reserved: list[socket.socket] = []  # keeps this worker's port until every rank has chosen one
 _network: dict[str, Any] = {}
 
@@ -50,16 +49,16 @@ class _LightGBMBackend(_ranks.TreeBackend):
         worker_group.execute(_set_network, worker_group.execute(_reserve_port))
 
 
-def _reserve_port() -> int:
+def _reserve_port() -> tuple[str, int]:
     _reserved.append(socket.socket())
     _reserved[-1].bind(("", 0))  # as LightGBM will; this socket never listens
-    return int(_reserved[-1].getsockname()[1])
+    return get_context()._host, int(_reserved[-1].getsockname()[1])
 
 
-def _set_network(ports: list[int]) -> None:
+def _set_network(places: list[tuple[str, int]]) -> None:
     _reserved.pop().close()
     _network.update(
-        num_machines=len(ports),
-        local_listen_port=ports[get_context().get_world_rank()],
-        machines=",".join(f"{_HOST}:{port}" for port in ports),
+        num_machines=len(places),
+        local_listen_port=places[get_context().get_world_rank()][1],
+        machines=",".join(f"{host}:{port}" for host, port in places),
     )

@@ -1,9 +1,12 @@
 """How the workers of a TorchTrainer form their process group."""
 
+import contextlib
 import dataclasses
 import datetime
+import fcntl
 import os
 import socket
+import struct
 import threading
 from typing import TYPE_CHECKING
 
@@ -20,8 +23,8 @@ if TYPE_CHECKING:
 
 __all__ = ["TorchConfig"]
 
-_HOST = "127.0.0.1"
-_DEFAULT_VARIABLES = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
+_INTERFACE_VARIABLES = ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME")
+_SIOCGIFADDR = 0x8915
 _LEAVING_SECONDS = 5.0
 
 
@@ -54,15 +57,18 @@ class TorchConfig(BackendConfig):
 
 class _TorchBackend(Backend):
     def on_start(self, worker_group: "WorkerGroup", backend_config: TorchConfig) -> None:
-        gpus: list[list[str]] = worker_group.execute(_gpus.assigned)
+        places: list[tuple[int, list[str]]] = worker_group.execute(_node_and_gpus)
+        gpus = [[f"{node}/{name}" if node else name for name in names] for node, names in places]
         backend = _choose_backend(backend_config.backend, gpus)
-        # NCCL's direct transfers need each rank to see the GPUs of the others.
-        visible = list(dict.fromkeys(name for names in gpus for name in names))
-        port = worker_group.execute_single(0, _listen)
-        worker_group.execute(_join, backend, port, visible, backend_config.timeout_s)
+        host, port = worker_group.execute_single(0, _listen)
+        worker_group.execute(_join, backend, host, port, places, backend_config.timeout_s)
 
     def on_shutdown(self, worker_group: "WorkerGroup", backend_config: TorchConfig) -> None:
         worker_group.execute(_leave)
+
+
+def _node_and_gpus() -> tuple[int, list[str]]:
+    return get_context().get_node_rank(), _gpus.assigned()
 
 
 def _choose_backend(asked: str | None, gpus: list[list[str]]) -> str:
@@ -83,19 +89,36 @@ _listener: socket.socket | None = None
 _store: object = None
 
 
-def _listen() -> int:
+def _listen() -> tuple[str, int]:
     """Left to itself, torch would listen on every interface, at a port that may have been taken."""
     global _listener
-    _listener = socket.create_server((_HOST, 0), backlog=socket.SOMAXCONN)
-    return int(_listener.getsockname()[1])
+    host = get_context()._host
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    _listener = socket.create_server((host, 0), family=family, backlog=socket.SOMAXCONN)
+    return host, int(_listener.getsockname()[1])
 
 
-def _join(backend: str, port: int, visible: list[str], timeout_s: float) -> None:
+def _interface_of(host: str) -> str | None:
+    """Left to itself, gloo would take whatever address the machine's name has, often loopback."""
+    with socket.socket() as control:
+        for _, name in socket.if_nameindex():
+            with contextlib.suppress(OSError):  # it has no IPv4 address
+                reply = fcntl.ioctl(control, _SIOCGIFADDR, struct.pack("40s", os.fsencode(name)))
+                if socket.inet_ntoa(reply[20:24]) == host:
+                    return name
+    return None
+
+
+def _join(
+    backend: str, host: str, port: int, places: list[tuple[int, list[str]]], timeout_s: float
+) -> None:
     global _store
     context = get_context()
     rank, size = context.get_world_rank(), context.get_world_size()
+    # NCCL's direct transfers need each rank to see the GPUs of the others on its node.
+    visible = [name for node, names in places if node == context.get_node_rank() for name in names]
     if visible:
-        os.environ[_gpus.VARIABLE] = ",".join(visible)
+        os.environ[_gpus.VARIABLE] = ",".join(dict.fromkeys(visible))
     device = settle_devices()[0]
     variables = {
         "RANK": rank,
@@ -103,13 +126,14 @@ def _join(backend: str, port: int, visible: list[str], timeout_s: float) -> None
         "LOCAL_RANK": context.get_local_rank(),
         "LOCAL_WORLD_SIZE": context.get_local_world_size(),
         "NODE_RANK": context.get_node_rank(),
-        "MASTER_ADDR": _HOST,
+        "MASTER_ADDR": host,
         "MASTER_PORT": port,
         "ACCELERATE_TORCH_DEVICE": device,
     }
     os.environ.update({name: str(value) for name, value in variables.items()})
-    for name, value in _DEFAULT_VARIABLES.items():
-        os.environ.setdefault(name, value)
+    if interface := _interface_of(context._host):
+        for name in _INTERFACE_VARIABLES:
+            os.environ.setdefault(name, interface)
     if device.type == "cuda":
         if not torch.cuda.is_available():
             raise RuntimeError(
@@ -119,7 +143,7 @@ def _join(backend: str, port: int, visible: list[str], timeout_s: float) -> None
         torch.cuda.set_device(device)
     timeout = datetime.timedelta(seconds=timeout_s)
     _store = store = dist.TCPStore(  # type: ignore[attr-defined]
-        _HOST,
+        host,
         port,
         size,
         is_master=rank == 0,

@@ -52,7 +52,7 @@ class _XGBoostBackend(_ranks.TreeBackend):
 def _start_tracker(workers: int) -> dict[str, Any]:
     global _tracker
     _tracker = xgboost.RabitTracker(
-        workers, "127.0.0.1", sortby="task", timeout=_ranks.TIMEOUT_SECONDS
+        workers, get_context()._host, sortby="task", timeout=_ranks.TIMEOUT_SECONDS
     )
     _tracker.start()
     return _tracker.worker_args()

@@ -7,7 +7,7 @@ from typing import Any
 import xgboost
 
 from headrace.data import _checks
-from headrace.runtime import _job, _scratch
+from headrace.runtime import _job, _membership, _scratch
 from headrace.train import Checkpoint, DataConfig, Result, RunConfig, ScalingConfig
 from headrace.train._trees import _recipe
 from headrace.train._trees._table import Source
@@ -118,6 +118,9 @@ class XGBoostTrainer(DataParallelTrainer):
         """Trains, as `DataParallelTrainer.fit` does."""
         if self._external_loop is None:
             return super().fit()
+        if _membership.on_ray():
+            self.train_loop_per_worker = functools.partial(_in_own_folder, self._external_loop)
+            return super().fit()
         # The driver owns the folder, because a worker that is killed cannot remove it.
         _job.current()
         with _scratch.temporary_folder("xgboost-") as folder:
@@ -128,6 +131,11 @@ class XGBoostTrainer(DataParallelTrainer):
     def get_model(cls, checkpoint: Checkpoint) -> xgboost.Booster:
         """Loads the model in a checkpoint of this trainer, or of `RayTrainReportCallback`."""
         return RayTrainReportCallback.get_model(checkpoint)
+
+
+def _in_own_folder(loop: Callable[[str], None]) -> None:
+    with _scratch.temporary_folder("xgboost-") as folder:
+        loop(folder)
 
 
 def _params(
