@@ -70,6 +70,8 @@ headrace_folder(derive headrace_io headrace_ops headrace_position)
 headrace_folder(plan headrace_derive)
 headrace_folder(sched headrace_position)
 headrace_folder(engine headrace_plan headrace_sched)
+headrace_folder(cluster headrace_engine)
+headrace_folder(node headrace_cluster)
 
 if(HEADRACE_PYTHON)
   add_subdirectory(bindings)

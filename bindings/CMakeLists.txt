@@ -6,6 +6,6 @@ find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sources})
-target_link_libraries(_core PRIVATE headrace_engine headrace_write Python::NumPy)
+target_link_libraries(_core PRIVATE headrace_node headrace_write Python::NumPy)
 set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/../pyarrow")
 install(TARGETS _core LIBRARY DESTINATION headrace)

@@ -10,6 +10,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings.h"
+#include "cluster.h"
 #include "derived.h"
 #include "engine/gpus.h"
 #include "engine/session.h"
@@ -39,9 +40,38 @@ std::shared_ptr<Handle> split(Session& session, const LogicalPlan& plan, const D
   return held(session, protocol::CreateSplit{std::move(physical), dealing, outset});
 }
 
+std::shared_ptr<Handle> spread(Session& session, const LogicalPlan& plan, const Dealing& dealing,
+                               const Outset& outset, const nb::bytes& launch,
+                               const nb::bytes& environment, const protocol::Capacity& capacity,
+                               std::vector<std::string> homes, std::optional<Bundle> bundle) {
+  const std::string launch_bytes = to_string(launch);
+  const std::string environment_bytes = to_string(environment);
+  const GilReleased released;
+  const HeedsSignals interruptible;
+  auto [physical, spread] = make_spread(plan, capacity.node_cores, capacity.node_budget, bundle);
+  physical.launch = launch_bytes;
+  physical.environment = environment_bytes;
+  spread.homes = std::move(homes);
+  return held(session,
+              protocol::CreateSplit{std::move(physical), dealing, outset, std::move(spread)});
+}
+
+nb::tuple describe_store(Session& session, uint64_t store) {
+  protocol::Filled filled;
+  {
+    const GilReleased released;
+    filled = session.call<protocol::Filled>(protocol::QueryStore{store});
+  }
+  const StoredInput& input = filled.input;
+  return nb::make_tuple(input.blocks, input.rows, input.bytes,
+                        input.schema ? nb::object(to_bytes(*input.schema)) : nb::none(),
+                        filled.digest);
+}
+
 }  // namespace
 
 void bind_engine(nb::module_& module) {
+  bind_cluster(module);
   bind_derived(module);
   bind_positions(module);
   nb::class_<Gpus::Share>(module, "GpuShare")
@@ -95,6 +125,23 @@ void bind_engine(nb::module_& module) {
           WithoutGil())
       .def("keep_pins_for_child", &Session::keep_pins_for_child)
       .def("split", split)
+      .def("spread", spread, nb::arg("plan"), nb::arg("dealing"), nb::arg("outset"),
+           nb::arg("launch"), nb::arg("environment"), nb::arg("capacity"), nb::arg("homes"),
+           nb::arg("bundle").none())
+      .def(
+          "capacity",
+          [](Session& session) {
+            return session.call<protocol::Capacity>(protocol::QueryCluster{});
+          },
+          WithoutGil())
+      .def(
+          "share",
+          [](Session& session, uint64_t store) {
+            return held(session, protocol::ShareStore{store});
+          },
+          WithoutGil())
+      .def("describe_store", describe_store)
+      .def_prop_ro("address", [](const Session& session) { return session.welcome().address; })
       .def(
           "stages",
           [](const Session& session, const LogicalPlan& plan) {

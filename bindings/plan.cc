@@ -1,5 +1,6 @@
 // Building plans, and asking what is known of their results.
 
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -98,18 +99,21 @@ void bind_step(nb::module_& module) {
                   })
       .def_static("limit",
                   [](std::string name, int64_t rows) { return Step{std::move(name), Limit{rows}}; })
-      .def_static(
-          "udf", [](std::string name, const nb::bytes& payload, int64_t batch_rows, bool keeps_rows,
-                    bool stateful, bool expands, int32_t at_start, int32_t most, int32_t lanes,
-                    double gpus, int32_t retries, bool keeps_places) {
-            return Step{std::move(name), Udf{to_string(payload),
-                                             batch_rows,
-                                             keeps_rows,
-                                             stateful,
-                                             expands,
-                                             {at_start, most, lanes, gpus, retries},
-                                             keeps_places}};
-          });
+      .def_static("udf", [](std::string name, const nb::bytes& payload, int64_t batch_rows,
+                            bool keeps_rows, bool stateful, bool expands, int32_t at_start,
+                            int32_t most, int32_t lanes, double gpus, int32_t retries,
+                            bool keeps_places, const std::map<std::string, double>& resources) {
+        std::vector<Resource> needs;
+        needs.reserve(resources.size());
+        for (const auto& [kind, amount] : resources) needs.push_back({kind, amount});
+        return Step{std::move(name), Udf{to_string(payload),
+                                         batch_rows,
+                                         keeps_rows,
+                                         stateful,
+                                         expands,
+                                         {at_start, most, lanes, gpus, retries, std::move(needs)},
+                                         keeps_places}};
+      });
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include "engine/stream.h"
 
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -38,6 +39,9 @@ void bind_stats(nb::module_& module) {
                      for (const std::string& note : stats.skipped) notes.append(to_text(note));
                      return notes;
                    })
+      .def_ro("handed_bytes", &PassStats::handed_bytes)
+      .def_ro("crossed_bytes", &PassStats::crossed_bytes)
+      .def_ro("nodes", &PassStats::nodes)
       .def_ro("spilled_bytes", &PassStats::spilled_bytes);
 }
 
@@ -85,7 +89,7 @@ void bind_stream(nb::module_& module) {
           "__init__",
           [](Stream* self, Session& session, uint64_t split, int32_t rank, int64_t batch_rows,
              int64_t prefetch, bool drop_last, bool join_strings, int64_t shuffle_rows,
-             std::optional<uint64_t> seed) {
+             std::optional<uint64_t> seed, uint64_t store) {
             new (self) Stream(session.shared_from_this(), split, rank,
                               {.batch_rows = batch_rows,
                                .prefetch = prefetch,
@@ -93,17 +97,26 @@ void bind_stream(nb::module_& module) {
                                .strings = join_strings ? Strings::kJoin : Strings::kLeaveInPieces,
                                .shuffle_rows = shuffle_rows,
                                .shuffle_seed = seed,
+                               .store = store,
                                .on_wait = while_waiting,
                                .on_notice = warn});
           },
           nb::arg("session"), nb::arg("split"), nb::arg("rank"), nb::arg("batch_rows"),
           nb::arg("prefetch"), nb::arg("drop_last"), nb::arg("join_strings"),
-          nb::arg("shuffle_rows"), nb::arg("seed").none(), WithoutGil())
+          nb::arg("shuffle_rows"), nb::arg("seed").none(), nb::arg("store") = 0, WithoutGil())
       .def(
           "next",
           [](Stream& stream) {
             Table table = stream.next();
             return table ? std::optional(Block{std::move(table)}) : std::nullopt;
+          },
+          WithoutGil())
+      .def(
+          "next_receipt",
+          [](Stream& stream) {
+            const auto receipt = stream.next_receipt();
+            return receipt ? std::optional(std::pair(Block{receipt->first}, receipt->second))
+                           : std::nullopt;
           },
           WithoutGil())
       .def("drain_into", &Stream::drain_into, WithoutGil())

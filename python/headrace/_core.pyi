@@ -8,6 +8,7 @@ import numpy as np
 
 ARROW_VERSION: str
 DEFAULT_BLOCK_BYTES: int
+PROTOCOL_VERSION: int
 
 class Batch:
     """Rows in Arrow's layout. It keeps the memory that it views alive, as do its exports."""
@@ -84,6 +85,60 @@ class Engine:
     def address(self) -> str: ...
     def stop(self) -> None: ...
 
+class Head:
+    """A cluster's coordinator, on a thread of its own."""
+
+    def add_node(
+        self,
+        number: int,
+        name: str,
+        address: str,
+        cores: int,
+        gpus: int,
+        budget: int,
+        resources: dict[str, float],
+        /,
+    ) -> None: ...
+    def lose_node(self, number: int, /) -> None: ...
+    def give(self, number: int, batch: bytes, /) -> None: ...
+    def take(self) -> list[tuple[int, bytes]] | None: ...
+
+class Node:
+    """An engine that is one of a cluster's. See src/node/node.h."""
+
+    def __init__(
+        self,
+        launcher: Launcher,
+        number: int,
+        cores: int,
+        budget: int | None,
+        spill_folder: str,
+        gpus: Sequence[str],
+        alias: str,
+        secret: str,
+    ) -> None: ...
+    @property
+    def address(self) -> str: ...
+    def give(self, batch: bytes, /) -> None: ...
+    def take_mail(self) -> bytes | None: ...
+    def take_errands(self) -> list[tuple[int, int, bytes]] | None:
+        """Each is a ticket, a node's number, and the request for its `lend`."""
+    def lend(self, request: bytes, /) -> np.ndarray[Any, Any]: ...
+    def end_errand(self, ticket: int, parcel: np.ndarray[Any, Any], /) -> None: ...
+    def fail_errand(self, ticket: int, /) -> None: ...
+    def stop(self) -> None: ...
+
+class Capacity:
+    cores: int
+    gpus: int
+    node_cores: int
+    node_budget: int
+
+class Bundle:
+    def __init__(self, min_rows: int, min_bytes: int, max_rows: int) -> None: ...
+
+def bundle_number() -> int: ...
+
 class Memory:
     budget: int
     in_use: int
@@ -115,6 +170,26 @@ class Session:
         launch: bytes,
         environment: bytes,
     ) -> Handle: ...
+    def spread(
+        self,
+        plan: Plan,
+        dealing: Dealing,
+        outset: Outset,
+        launch: bytes,
+        environment: bytes,
+        capacity: Capacity,
+        homes: Sequence[str],
+        bundle: Bundle | None,
+    ) -> Handle:
+        """Like `split`, for the engine's cluster."""
+    def capacity(self) -> Capacity: ...
+    def share(self, store: int) -> Handle:
+        """Returns a store of the cluster's, with the blocks of this one, or for 0 with none."""
+    def describe_store(self, store: int) -> tuple[int, int, int, bytes | None, int]:
+        """The blocks, rows, bytes, encoded schema and digest of what a stream has put there."""
+    @property
+    def address(self) -> str:
+        """The engine's own, also on a cluster."""
     def keep_pins_for_child(self) -> int: ...
     def stages(self, plan: Plan) -> list[tuple[str, bool]]: ...
     def slice(self, store: int, first: int, rows: int) -> tuple[Handle, int]:
@@ -239,6 +314,7 @@ class Step:
         gpus: float,
         retries: int,
         keeps_places: bool,
+        resources: dict[str, float],
     ) -> Step: ...
 
 class Plan:
@@ -370,6 +446,9 @@ class PassStats:
     skips: int
     skipped: list[str]
     spilled_bytes: int
+    handed_bytes: int
+    crossed_bytes: int
+    nodes: int
 
 class Remainder(enum.Enum):
     drop = 0
@@ -442,10 +521,12 @@ class Stream:
         join_strings: bool,
         shuffle_rows: int,
         seed: int | None,
+        store: int = 0,
     ) -> None: ...
     @property
     def ledger(self) -> Ledger | None: ...
     def next(self) -> Batch | None: ...
+    def next_receipt(self) -> tuple[Batch, int] | None: ...
     def drain_into(self, store: StoreWriter) -> None: ...
     def close(self) -> None: ...
     def schema(self) -> Batch | None: ...

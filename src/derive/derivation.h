@@ -104,7 +104,28 @@ struct Combine {
   static auto fields(auto& s) { return std::tie(s.fold); }
 };
 
+/// Makes one block of the keys that cut its input, which is a sample, into equal ranges.
+struct FindSplitters {
+  std::vector<SortKey> keys;
+  int64_t parts = 1;
+  static auto fields(auto& s) { return std::tie(s.keys, s.parts); }
+};
+
+/// Divides rows among ranges, in each of which they keep their order. It notes each block's range.
+///
+/// With keys, its second input is what FindSplitters made. Without, it adds the column that
+/// ShuffleRows would sort by, and cuts that into equal ranges.
+struct Scatter {
+  std::vector<SortKey> keys;
+  Seed seed;
+  int64_t parts = 1;
+  static auto fields(auto& s) { return std::tie(s.keys, s.seed, s.parts); }
+};
+
+/// That column. No column of a user's is likely to have this name.
+inline constexpr const char* kLotColumn = "\x1fheadrace.lot";
+
 using Derivation = std::variant<Union, Zip, Repartition, Sort, ShuffleRows, ShuffleBlocks, Sample,
-                                Stratify, Combine, ShuffleStream>;
+                                Stratify, Combine, ShuffleStream, FindSplitters, Scatter>;
 
 }  // namespace headrace

@@ -17,5 +17,10 @@ Schema run(const ShuffleStream& operation, const Workshop& workshop, const Emit&
 Schema run(const Sample& operation, const Workshop& workshop, const Emit& emit);
 Schema run(const Stratify& operation, const Workshop& workshop, const Emit& emit);
 Schema run(const Combine& operation, const Workshop& workshop, const Emit& emit);
+Schema run(const FindSplitters& operation, const Workshop& workshop, const Emit& emit);
+Schema run(const Scatter& operation, const Workshop& workshop, const Emit& emit);
+
+/// Adds kLotColumn. Each row draws by its number alone, so the order owes nothing to blocks.
+Table with_lots(const Table& table, uint64_t seed, int64_t first_row);
 
 }  // namespace headrace

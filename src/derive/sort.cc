@@ -15,10 +15,10 @@
 namespace headrace {
 namespace {
 
-/// No column of a user's is likely to have this name.
-constexpr const char* kLotColumn = "\x1fheadrace.lot";
-
 using Change = std::function<Table(const Table&)>;
+
+/// Whether the rows are a range that Scatter has made for a shuffle.
+bool has_lots(const Schema& schema) { return schema && schema->GetFieldIndex(kLotColumn) >= 0; }
 
 /// Sorts the workshop's input. `before` may add columns to sort by, after each table's own.
 Schema sort_input(const std::vector<SortKey>& keys, const Cut& cut, const Workshop& workshop,
@@ -30,10 +30,12 @@ Schema sort_input(const std::vector<SortKey>& keys, const Cut& cut, const Worksh
     totals.add(block);
     sorter.add(before(block));
   }
+  Schema schema = input->schema();
+  if (has_lots(schema)) schema = unwrap(schema->RemoveField(schema->num_fields() - 1));
   Packer packer(cut, totals, workshop, emit);
-  sorter.finish(input->schema(), [&](const Table& sorted) { packer.add(sorted); });
+  sorter.finish(schema, [&](const Table& sorted) { packer.add(sorted); });
   packer.finish();
-  return input->schema();
+  return schema;
 }
 
 /// Gives out the groups of sorted partial results, but for the last, which may have more to come.
@@ -86,17 +88,21 @@ Schema run(const Sort& operation, const Workshop& workshop, const Emit& emit) {
   return schema;
 }
 
+Table with_lots(const Table& table, uint64_t seed, int64_t first_row) {
+  const int64_t rows = table->num_rows();
+  const std::shared_ptr<arrow::Buffer> lots =
+      unwrap(arrow::AllocateBuffer(rows * int64_t{sizeof(uint64_t)}, recycling_pool()));
+  for (uint64_t& lot : lots->mutable_span_as<uint64_t>()) lot = random_at(seed, first_row++);
+  return unwrap(table->AddColumn(
+      table->num_columns(), arrow::field(kLotColumn, arrow::uint64()),
+      std::make_shared<arrow::ChunkedArray>(dense_array(arrow::uint64(), lots, rows))));
+}
+
 Schema run(const ShuffleRows& operation, const Workshop& workshop, const Emit& emit) {
-  // Each row draws a lot by its place alone, so the order owes nothing to blocks or runs.
   const auto add_lots = [seed = operation.seed.in_epoch(workshop.epoch),
-                         position = uint64_t{0}](const Table& table) mutable {
-    const int64_t rows = table->num_rows();
-    const std::shared_ptr<arrow::Buffer> lots =
-        unwrap(arrow::AllocateBuffer(rows * int64_t{sizeof(uint64_t)}, recycling_pool()));
-    for (uint64_t& lot : lots->mutable_span_as<uint64_t>()) lot = random_at(seed, position++);
-    return unwrap(table->AddColumn(
-        table->num_columns(), arrow::field(kLotColumn, arrow::uint64()),
-        std::make_shared<arrow::ChunkedArray>(dense_array(arrow::uint64(), lots, rows))));
+                         row = int64_t{0}](const Table& table) mutable {
+    if (has_lots(table->schema())) return table;
+    return with_lots(table, seed, std::exchange(row, row + table->num_rows()));
   };
   return sort_input({{kLotColumn}}, operation.cut, workshop, emit, add_lots);
 }

@@ -53,6 +53,7 @@ struct Workshop {
   int64_t memory_bytes = 1;  ///< What it may hold beside the shelf.
   int threads = 1;
   Epoch epoch;
+  int64_t first_row = 0;  ///< The number of its input's, if that is only part of a stream.
   /// The result's, if metadata tells them. The schema may be that of only some of the inputs.
   std::optional<int64_t> rows;
   Schema schema;

@@ -1,12 +1,11 @@
 #pragma once
 
+#include <any>
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <variant>
+#include <utility>
 
-#include "engine/executor.h"
-#include "engine/storage.h"
 #include "headrace/error.h"
 
 namespace headrace {
@@ -14,13 +13,15 @@ namespace headrace {
 /// The splits and stores that clients know by number. Each lives while some Hold on it does.
 class Catalog {
  public:
-  using Item = std::variant<std::shared_ptr<Split>, std::shared_ptr<Store>>;
-  using Hold = std::shared_ptr<const Item>;
+  using Hold = std::shared_ptr<const std::any>;
+
+  explicit Catalog(uint64_t first_handle = 1) : next_handle_(first_handle) {}
 
   /// Returns the new handle and its first hold.
-  std::pair<uint64_t, Hold> add(Item item) {
+  template <class T>
+  std::pair<uint64_t, Hold> add(std::shared_ptr<T> item) {
     const uint64_t handle = next_handle_++;
-    const Hold hold(new Item(std::move(item)), [this, handle](const Item* held) {
+    const Hold hold(new std::any(std::move(item)), [this, handle](const std::any* held) {
       items_.erase(handle);
       delete held;
     });
@@ -39,13 +40,17 @@ class Catalog {
   }
 
   template <class T>
+  [[nodiscard]] static std::shared_ptr<T> item_of(const Hold& hold) {
+    return std::any_cast<std::shared_ptr<T>>(*hold);
+  }
+  template <class T>
   [[nodiscard]] std::shared_ptr<T> get(uint64_t handle) const {
-    return std::get<std::shared_ptr<T>>(*hold(handle));
+    return item_of<T>(hold(handle));
   }
 
  private:
-  std::map<uint64_t, std::weak_ptr<const Item>> items_;
-  uint64_t next_handle_ = 1;
+  std::map<uint64_t, std::weak_ptr<const std::any>> items_;
+  uint64_t next_handle_;
 };
 
 }  // namespace headrace

@@ -55,6 +55,28 @@ class StreamUpstream final : public Upstream {
   const UpstreamListener& listener_;
 };
 
+class GivenUpstream final : public Upstream {
+ public:
+  /// With no `schema`, the blocks all have the same.
+  GivenUpstream(std::span<const Shelved> blocks, Schema schema)
+      : blocks_(blocks), schema_(std::move(schema)) {}
+
+  Table next() override {
+    throw_if_interrupted();
+    if (blocks_.empty()) return nullptr;
+    const Table block = std::exchange(blocks_, blocks_.subspan(1)).front()();
+    if (!schema_) schema_ = block->schema();
+    return conform(block, schema_);
+  }
+  [[nodiscard]] Schema schema() const override { return schema_; }
+  void hold(int64_t /*bytes*/) override {}
+  Place place_of(int64_t /*row*/) override { return {}; }
+
+ private:
+  std::span<const Shelved> blocks_;
+  Schema schema_;
+};
+
 /// Tables put aside in the engine's cache or its spill file. Thread-safe.
 class Shelf {
  public:
@@ -96,13 +118,21 @@ class Shelf {
 
 }  // namespace
 
-void run_derived(const protocol::Welcome& welcome, const protocol::Load& segment, Epoch epoch,
+void run_derived(const protocol::Welcome& welcome, const protocol::Load& segment,
+                 const protocol::DerivedTask& task, std::span<const Shelved> given,
                  const Waypoint& from, const UpstreamListener& listener,
                  const DerivedOutputs& outputs) {
   const DerivedInput& input = segment.derived.value();  // NOLINT(*-optional-access)
   const std::shared_ptr<Session> session = Session::connect(welcome.address);
   Shelf shelf(session);
-  const auto open = [&](const Opening& opening) {
+  const Epoch epoch = task.epoch;
+  const auto open = [&](const Opening& opening) -> std::unique_ptr<Upstream> {
+    if (task.given) {
+      if (opening.input > 0) return std::make_unique<GivenUpstream>(given.last(1), nullptr);
+      return std::make_unique<GivenUpstream>(
+          given.first(given.size() - (task.given->last_is_apart ? 1 : 0)),
+          task.given->schema ? decode_schema(*task.given->schema) : nullptr);
+    }
     const protocol::CopySplit copy{.split = input.splits.at(opening.input),
                                    .epoch = epoch.of_input(opening.input),
                                    .order = opening.order,
@@ -117,6 +147,7 @@ void run_derived(const protocol::Welcome& welcome, const protocol::Load& segment
                           .memory_bytes = std::max<int64_t>(welcome.budget / kSortsPerBudget, 1),
                           .threads = welcome.cores,
                           .epoch = epoch,
+                          .first_row = task.given ? task.given->first_row : 0,
                           .rows = input.rows,
                           .schema = input.schema ? decode_schema(*input.schema) : nullptr,
                           .emit_gathered = outputs.emit_gathered,

@@ -23,9 +23,11 @@ struct DerivedOutputs {
   decltype(Workshop::mark) mark;
 };
 
-/// Runs the one task of a derived origin. It reads each input as any consumer would, on a
-/// connection of its own to the engine that sent `welcome`. Its waits can be interrupted.
-void run_derived(const protocol::Welcome& welcome, const protocol::Load& segment, Epoch epoch,
+/// Runs a task of a derived origin. Unless it is `given` its blocks, it reads each input as any
+/// consumer would, on a connection of its own to the engine that sent `welcome`. Its waits can be
+/// interrupted.
+void run_derived(const protocol::Welcome& welcome, const protocol::Load& segment,
+                 const protocol::DerivedTask& task, std::span<const Shelved> given,
                  const Waypoint& from, const UpstreamListener& listener,
                  const DerivedOutputs& outputs);
 

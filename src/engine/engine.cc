@@ -21,14 +21,20 @@ class Engine::Running {
  public:
   Running(int cores, int64_t budget, const EngineOptions& options, Launcher* launcher, Gpus& gpus)
       : storage_(budget, options.spill_folder),
-        welcome_{.address = storage_.address(),
-                 .secret = random_name(),
-                 .cores = cores,
-                 .budget = budget,
-                 .gpus = static_cast<int32_t>(options.gpus.size()),
-                 .spill_folder = options.spill_folder},
+        welcome_{
+            .address = storage_.address(),
+            .secret = options.membership.secret.empty() ? random_name() : options.membership.secret,
+            .cores = cores,
+            .budget = budget,
+            .gpus = static_cast<int32_t>(options.gpus.size()),
+            .spill_folder = options.spill_folder},
         executor_(std::make_unique<Executor>(loop_, storage_, welcome_, launcher, gpus)),
-        server_(std::make_unique<Server>(loop_, storage_, *executor_, welcome_)),
+        uplink_(options.membership.make_uplink
+                    ? options.membership.make_uplink(loop_, storage_, *executor_)
+                    : nullptr),
+        server_(std::make_unique<Server>(loop_, storage_, *executor_, welcome_, uplink_.get(),
+                                         options.membership.alias)),
+        on_stop_(options.membership.on_stop),
         thread_(start_thread("headrace-engine", [this] { run(); })) {}
 
   Running(const Running&) = delete;
@@ -40,16 +46,26 @@ class Engine::Running {
   [[nodiscard]] const std::string& address() const { return welcome_.address; }
 
  private:
+  /// Returns whether the passing of time may change anything.
+  bool advance() {
+    bool minds_time = executor_->advance();
+    if (!uplink_) return minds_time;
+    while (uplink_->advance()) minds_time = executor_->advance();
+    return minds_time || uplink_->minds_time();
+  }
+
   void run() {
     try {
-      while (!stopping_) loop_.turn(executor_->advance() ? std::optional(kTick) : std::nullopt);
+      while (!stopping_) loop_.turn(advance() ? std::optional(kTick) : std::nullopt);
     } catch (const std::exception& error) {
       std::fprintf(stderr, "Headrace's engine has stopped: %s\n", error.what());
     }
+    if (on_stop_) on_stop_();
     // The arena outlives the engine in any process that keeps a batch, so empty the rest of it.
     server_->release_all_but_pins();
     storage_.trim(/*idle=*/true);
     server_.reset();
+    uplink_.reset();
     executor_.reset();
   }
 
@@ -57,7 +73,9 @@ class Engine::Running {
   protocol::Welcome welcome_;
   EventLoop loop_;
   std::unique_ptr<Executor> executor_;
+  std::unique_ptr<Uplink> uplink_;
   std::unique_ptr<Server> server_;
+  std::function<void()> on_stop_;
   bool stopping_ = false;
   std::jthread thread_;
 };

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -8,8 +9,20 @@
 
 namespace headrace {
 
+class EventLoop;
+class Executor;
 class Gpus;
 class Launcher;
+class Storage;
+class Uplink;
+
+/// What makes an engine one of a cluster's.
+struct Membership {
+  std::string alias;   ///< A second address, which the node's processes can know ahead.
+  std::string secret;  ///< The same on all nodes.
+  std::function<std::unique_ptr<Uplink>(EventLoop&, Storage&, Executor&)> make_uplink;
+  std::function<void()> on_stop;  ///< Called on the engine's thread, also if that has failed.
+};
 
 struct EngineOptions {
   /// Defaults to the cores that the process may use.
@@ -19,6 +32,7 @@ struct EngineOptions {
   std::string spill_folder = "/tmp";
   /// The job's GPUs, as CUDA_VISIBLE_DEVICES names them.
   std::vector<std::string> gpus;
+  Membership membership;
 };
 
 /// A machine's engine, on threads of its own. Every use goes through a Session at its address, from

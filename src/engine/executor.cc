@@ -46,9 +46,38 @@ void Executor::enter(const std::shared_ptr<Split>& split, int32_t rank, sched::A
   sched::Epochs::Entry entry = split->epochs().enter(rank, appetite);
   outlet.open(split->plan().segments.back().name, std::move(entry.start));
   if (entry.kind != sched::Epochs::Entry::Kind::kJoined) begin(entry, split);
-  split->unfinished[rank] = &outlet.peer();
   pipelines_.at(entry.pipeline).outlets[rank] = &outlet;
   seats_[&outlet] = {split, entry.pipeline, rank};
+}
+
+Feed::Listener Executor::feed_listener(sched::PipelineId id) {
+  return [this, id](int64_t count, bool last, sched::Failure failure) {
+    scheduler_.add_tasks(id, count);
+    if (last) scheduler_.end_tasks(id, std::move(failure));
+  };
+}
+
+sched::PipelineId Executor::start(std::shared_ptr<const PhysicalPlan> plan, Taker& taker) {
+  const sched::PipelineId id = scheduler_.start(config_for(*plan, {}, cores_));
+  try {
+    pipelines_[id] = {.plan = plan,
+                      .feed = std::make_unique<Feed>(fetcher_, *plan, feed_listener(id)),
+                      .taker = &taker,
+                      .busy_seconds = std::vector<double>(plan->segments.size())};
+  } catch (const std::exception&) {
+    scheduler_.stop(id);
+    throw;
+  }
+  ++takers_;
+  scheduler_.join(id, 0, {.prefetch = 2});
+  workers_.open(id, plan);
+  return id;
+}
+
+void Executor::stop(sched::PipelineId id) {
+  pipelines_.at(id).taker = nullptr;
+  --takers_;
+  scheduler_.stop(id);
 }
 
 void Executor::begin(const sched::Epochs::Entry& entry, const std::shared_ptr<Split>& split) {
@@ -60,14 +89,13 @@ void Executor::begin(const sched::Epochs::Entry& entry, const std::shared_ptr<Sp
     return;
   }
   workers_.open(id, pipeline.plan);
-  const auto listener = [this, id](int64_t count, bool last, sched::Failure failure) {
-    scheduler_.add_tasks(id, count);
-    if (last) scheduler_.end_tasks(id, std::move(failure));
-  };
+  const Feed::Listener listener = feed_listener(id);
   try {
-    pipeline.feed =
-        std::make_unique<Feed>(loop_, io_, fetcher_, split->plan(), split->contents().store.get(),
-                               entry.epoch, entry.from, listener);
+    const bool is_stored = std::holds_alternative<StoredInput>(split->plan().origin.input);
+    const auto store =
+        is_stored ? Catalog::item_of<Store>(split->contents().inputs.at(0)) : nullptr;
+    pipeline.feed = std::make_unique<Feed>(loop_, io_, fetcher_, split->plan(), store.get(),
+                                           entry.epoch, entry.from, listener);
   } catch (const std::exception& error) {
     listener(0, true, failure_of(protocol::Problem::of(error)));
   }
@@ -100,13 +128,9 @@ void Executor::explain(Outlet& outlet) {
   outlet.send(protocol::Notice{"The next batch is still waiting for " + cause + "."});
 }
 
-PassStats Executor::leave(Outlet& outlet) {
-  took(outlet);
-  const auto entry = seats_.extract(&outlet);
-  if (!entry) return {};
-  const Seat& seat = entry.mapped();
-  Pipeline& pipeline = pipelines_.at(seat.pipeline);
-  const sched::PipelineStats counted = scheduler_.stats(seat.pipeline);
+PassStats Executor::stats(sched::PipelineId id) const {
+  const Pipeline& pipeline = pipelines_.at(id);
+  const sched::PipelineStats counted = scheduler_.stats(id);
   PassStats stats = pipeline.upstream;
   stats.add({.dropped_rows = counted.dropped_rows,
              .spilled_bytes = pipeline.spilled_bytes,
@@ -119,17 +143,25 @@ PassStats Executor::leave(Outlet& outlet) {
                             segment.limited_by_order, segment.retries});
     ++i;
   }
-  pipeline.outlets.erase(seat.rank);
-  pipeline.spilled.erase(seat.rank);
-  scheduler_.leave(seat.pipeline, seat.rank);
   return stats;
 }
 
-void Executor::forget(Split& split, const Peer& client) {
-  std::erase_if(split.unfinished, [&](const auto& entry) {
-    if (entry.second == &client) split.epochs().lose(entry.first);
-    return entry.second == &client;
-  });
+std::optional<std::string> Executor::empty_schema(sched::PipelineId id) const {
+  const auto& first = pipelines_.at(id).empty_schema;
+  return first ? std::optional(first->second) : std::nullopt;
+}
+
+PassStats Executor::leave(Outlet& outlet) {
+  took(outlet);
+  const auto entry = seats_.extract(&outlet);
+  if (!entry) return {};
+  const Seat& seat = entry.mapped();
+  PassStats so_far = stats(seat.pipeline);
+  Pipeline& pipeline = pipelines_.at(seat.pipeline);
+  pipeline.outlets.erase(seat.rank);
+  pipeline.spilled.erase(seat.rank);
+  scheduler_.leave(seat.pipeline, seat.rank);
+  return so_far;
 }
 
 void Executor::on_done(sched::TaskId task, const protocol::Done& done, Feed::Task source) {
@@ -168,16 +200,22 @@ void Executor::on_upstream(sched::TaskId task, const protocol::FromUpstream& rep
   Pipeline& pipeline = found->second;
   if (const auto* closed = std::get_if<protocol::Closed>(&report.event)) {
     pipeline.upstream.add(closed->stats);
+  } else {
+    warn(pipeline, std::get<protocol::Notice>(report.event).text);
+  }
+}
+
+void Executor::warn(Pipeline& pipeline, std::string text) {
+  if (pipeline.taker != nullptr) {
+    pipeline.taker->warn(std::move(text));
   } else if (!pipeline.outlets.empty()) {
-    pipeline.outlets.begin()->second->send(std::get<protocol::Notice>(report.event));
+    pipeline.outlets.begin()->second->send(protocol::Notice{std::move(text)});
   }
 }
 
 void Executor::notify(Pipeline& pipeline) {
-  if (pipeline.outlets.empty()) return;
-  for (std::string& text : pipeline.setbacks.take_warnings()) {
-    pipeline.outlets.begin()->second->send(protocol::Notice{std::move(text)});
-  }
+  if (pipeline.outlets.empty() && pipeline.taker == nullptr) return;
+  for (std::string& text : pipeline.setbacks.take_warnings()) warn(pipeline, std::move(text));
 }
 
 Outlet* Executor::outlet_of(sched::PipelineId pipeline, int32_t rank) {
@@ -210,12 +248,16 @@ void Executor::apply(const sched::Cancel& cancel) {
 
 void Executor::apply(const sched::Tolerate& tolerated) {
   Pipeline& pipeline = pipelines_.at(tolerated.pipeline);
+  if (pipeline.taker != nullptr) return pipeline.taker->tolerate(tolerated);
   pipeline.setbacks.add_skip(tolerated.note);
   notify(pipeline);
 }
 
 void Executor::apply(const sched::Deliver& deliver) {
   Placed placed = Placed::of(deliver.piece);
+  if (Taker* taker = pipelines_.at(deliver.pipeline).taker) {
+    return taker->deliver(std::move(placed), deliver.dealt);
+  }
   if (!deliver.piece.extent) {
     std::deque<Placed>& spilled = pipelines_.at(deliver.pipeline).spilled.at(deliver.rank);
     placed = std::move(spilled.front());
@@ -258,11 +300,9 @@ void Executor::apply(const sched::Spill& spill) {
 }
 
 void Executor::apply(const sched::End& end) {
-  protocol::Ended ended;
+  if (Taker* taker = pipelines_.at(end.pipeline).taker) return taker->fail(end.failure);
+  protocol::Ended ended{.empty_schema = empty_schema(end.pipeline)};
   if (end.failure) ended.problem = protocol::Problem::of(*end.failure);
-  if (const auto& schema = pipelines_.at(end.pipeline).empty_schema) {
-    ended.empty_schema = schema->second;
-  }
   Outlet* outlet = outlet_of(end.pipeline, end.rank);
   seats_.at(outlet).split->unfinished.erase(end.rank);
   outlet->send(std::move(ended));
@@ -273,9 +313,14 @@ void Executor::update_time() {
 }
 
 void Executor::pass_on_warning() {
-  if (seats_.empty()) return;
+  if (seats_.empty() && takers_ == 0) return;
   const std::optional<Workers::Warning> warning = workers_.take_warning();
   if (!warning) return;
+  if (const auto found = pipelines_.find(warning->pipeline);
+      found != pipelines_.end() && found->second.taker != nullptr) {
+    return warn(found->second, warning->text);
+  }
+  if (seats_.empty()) return;
   const auto own = std::ranges::find(seats_, warning->pipeline,
                                      [](const auto& seat) { return seat.second.pipeline; });
   (own != seats_.end() ? own : seats_.begin())->first->send(protocol::Notice{warning->text});
@@ -300,10 +345,10 @@ bool Executor::advance() {
   pass_on_warning();
   std::erase_if(pipelines_, [this](const auto& entry) { return !scheduler_.running(entry.first); });
 
-  if (std::exchange(was_busy_, !seats_.empty()) || was_busy_) last_busy_ = now;
+  if (std::exchange(was_busy_, !seats_.empty() || takers_ > 0) || was_busy_) last_busy_ = now;
   storage_.trim(/*idle=*/now - last_busy_ >= kIdleAfter);
   return workers_.enforce_deadlines() || scheduler_.minds_time() ||
-         (seats_.empty() && storage_.pages().warm() > 0);
+         (!was_busy_ && storage_.pages().warm() > 0);
 }
 
 }  // namespace headrace

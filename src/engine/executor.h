@@ -20,6 +20,16 @@
 
 namespace headrace {
 
+/// A consumer on the engine's own thread. It must not call the executor back.
+class Taker {
+ public:
+  virtual ~Taker() = default;
+  virtual void deliver(Placed placed, const Dealt& dealt) = 0;
+  virtual void tolerate(const sched::Tolerate& tolerated) = 0;
+  virtual void warn(std::string text) = 0;
+  virtual void fail(const sched::Failure& failure) = 0;
+};
+
 /// Drives the scheduler: gives it the time, its sources' tasks and its consumers' progress, and
 /// carries out what it decides. It belongs to the engine's thread, and outlives every Split.
 class Executor {
@@ -27,11 +37,7 @@ class Executor {
   Executor(EventLoop& loop, Storage& storage, const protocol::Welcome& welcome, Launcher* launcher,
            Gpus& gpus);
 
-  /// Throws Error.
-  std::shared_ptr<Split> split(Split::Contents contents, Dealing dealing, Outset outset) {
-    return std::make_shared<Split>(scheduler_, cores_, std::move(contents), dealing,
-                                   std::move(outset));
-  }
+  sched::Pipelines& pipelines() { return scheduler_; }
 
   /// Starts a rank's next epoch, ending any that it is still in. Throws Error. The outlet must
   /// leave before it is destroyed; the calls below ignore one that has.
@@ -40,8 +46,20 @@ class Executor {
   void took(Outlet& outlet);
   void explain(Outlet& outlet);
   PassStats leave(Outlet& outlet);
-  /// A client whose outlets have left has gone: the ranks that it did not finish are lost.
-  static void forget(Split& split, const Peer& client);
+
+  /// Starts a pipeline whose tasks are supplied, and which runs until `stop`. Throws Error.
+  sched::PipelineId start(std::shared_ptr<const PhysicalPlan> plan, Taker& taker);
+  void supply(sched::PipelineId id, Feed::Supplied task) {
+    pipelines_.at(id).feed->supply(std::move(task));
+  }
+  void take(sched::PipelineId id, int64_t rows) { scheduler_.take(id, 0, rows); }
+  void stop(sched::PipelineId id);
+  [[nodiscard]] sched::Headway headway(sched::PipelineId id) const {
+    return scheduler_.headway(id);
+  }
+  [[nodiscard]] PassStats stats(sched::PipelineId id) const;
+  /// That of a block with no rows, if there was one.
+  [[nodiscard]] std::optional<std::string> empty_schema(sched::PipelineId id) const;
 
   /// Call after each turn of the loop. Returns whether the passing of time may change anything.
   bool advance();
@@ -54,6 +72,7 @@ class Executor {
     std::shared_ptr<const PhysicalPlan> plan;
     std::unique_ptr<Feed> feed;
     std::map<int32_t, Outlet*> outlets;
+    Taker* taker = nullptr;  // instead of those
     std::map<int32_t, std::deque<Placed>> spilled;
     Clock::time_point started = Clock::now();
     std::vector<double> busy_seconds;
@@ -77,6 +96,8 @@ class Executor {
   void on_upstream(sched::TaskId task, const protocol::FromUpstream& report);
   /// Passes on, to one of its consumers, what the user should know of a pipeline's setbacks.
   static void notify(Pipeline& pipeline);
+  static void warn(Pipeline& pipeline, std::string text);
+  Feed::Listener feed_listener(sched::PipelineId id);
   Outlet* outlet_of(sched::PipelineId pipeline, int32_t rank);
   void apply(const sched::Start& start);
   void apply(const sched::Grant& grant) { workers_.grant(grant.task, grant.extent); }
@@ -93,6 +114,7 @@ class Executor {
   const Clock::time_point created_ = Clock::now();
   Clock::time_point last_polled_ = created_;
   Clock::time_point last_busy_ = created_;
+  int64_t takers_ = 0;
   bool was_busy_ = false;
   bool must_advance_ = false;  // an action has itself been an event
   sched::Scheduler scheduler_;

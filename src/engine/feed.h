@@ -10,6 +10,7 @@
 
 #include "engine/fetcher.h"
 #include "engine/storage.h"
+#include "engine/task_finder.h"
 #include "os/event_loop.h"
 #include "os/threads.h"
 #include "plan/plan.h"
@@ -24,9 +25,14 @@ class Feed {
   struct Task {
     std::string descriptor;
     int64_t rows = 0;
-    std::optional<Placed> stored;
+    std::vector<Placed> stored;
     std::optional<Placed> room;  ///< These two make the task's Room.
     bool fetched = false;
+    Waypoint from;
+  };
+  struct Supplied {
+    SourceTask source;
+    std::vector<Placed> stored;
     Waypoint from;
   };
   /// Told of new tasks, and with the last of them, of the failure that ended them, if any.
@@ -36,10 +42,13 @@ class Feed {
   /// at once, and never after destruction.
   Feed(EventLoop& loop, ThreadPool& io, Fetcher& fetcher, const PhysicalPlan& plan,
        const Store* store, Epoch epoch, Waypoint from, Listener listener);
+  /// This one has only the tasks that it is supplied with, and never ends.
+  Feed(Fetcher& fetcher, const PhysicalPlan& plan, Listener listener);
   Feed(const Feed&) = delete;
   Feed& operator=(const Feed&) = delete;
   ~Feed() { stop_.request_stop(); }
 
+  void supply(Supplied task) { tasks_.push_back({std::move(task)}); }
   /// Call after each turn of the loop: bytes may have arrived, or room for more.
   void advance();
   /// The next of the tasks that the listener was told of.
@@ -50,35 +59,27 @@ class Feed {
   [[nodiscard]] std::string awaited() const;
 
  private:
-  struct Finder;
-  struct Found;
-  struct Queued {
-    SourceTask source;
-    std::optional<Placed> stored;
+  struct Queued : Supplied {
     std::shared_ptr<const Fetcher::Fetch> fetch;
   };
 
   void find_more();
-  void add(Found found);
+  void add(TaskFinder::Found found);
   void start_fetches();
 
-  EventLoop& loop_;
-  ThreadPool& io_;
   Fetcher& fetcher_;
   Listener listener_;
-  Waypoint from_;  // for the first task
+  std::optional<Waypoint> from_;  // for the first task
   std::shared_ptr<const FileSystem> files_;
   std::stop_source stop_;
-  std::shared_ptr<Finder> finder_;
-  std::shared_ptr<Feed*> alive_ = std::make_shared<Feed*>(this);
+  std::optional<TaskFinder> finder_;
+  std::unique_ptr<Source> reader_;  // only to describe the tasks that are supplied
   std::deque<Queued> tasks_;
   size_t told_ = 0;     // how many of them the listener knows of
   size_t started_ = 0;  // how many need no fetch started
-  bool finding_ = false;
   bool ended_ = false;
   bool told_end_ = false;
   sched::Failure failure_;
-  std::string footer_awaited_;
 };
 
 }  // namespace headrace

@@ -29,8 +29,6 @@ class Outlet {
   /// The size of the consumer's own buffers.
   [[nodiscard]] int64_t bytes_held() const;
 
-  [[nodiscard]] const Peer& peer() const { return peer_; }
-
  private:
   Peer& peer_;
   EventLoop::Link link_;

@@ -23,7 +23,10 @@
 
 namespace headrace::protocol {
 
-inline constexpr uint32_t kVersion = 6;
+inline constexpr uint32_t kVersion = 7;
+
+/// Set in the handle of a split or a store that a cluster holds, not this engine.
+inline constexpr uint64_t kClusterHandle = uint64_t{1} << 62U;
 
 template <class... Handlers>
 struct Overloaded : Handlers... {
@@ -94,8 +97,9 @@ struct OpenStream {
   int32_t rank = 0;
   int64_t batch_rows = 0;
   int64_t prefetch = 0;
+  uint64_t store = 0;  ///< If not 0, a cluster's store that gets the rows instead, where they lie.
   static auto fields(auto& s) {
-    return std::tie(s.stream, s.split, s.rank, s.batch_rows, s.prefetch);
+    return std::tie(s.stream, s.split, s.rank, s.batch_rows, s.prefetch, s.store);
   }
 };
 struct Signal {
@@ -124,7 +128,8 @@ struct CreateSplit {
   PhysicalPlan plan;
   Dealing dealing;
   Outset outset;
-  static auto fields(auto& s) { return std::tie(s.plan, s.dealing, s.outset); }
+  std::optional<Spread> spread;  ///< Set if it is the cluster's.
+  static auto fields(auto& s) { return std::tie(s.plan, s.dealing, s.outset, s.spread); }
 };
 /// Makes a split of another's plan, for one consumer. Answered with Held.
 struct CopySplit {
@@ -200,6 +205,34 @@ struct QueryMemory {
   static auto fields(auto& /*s*/) { return std::tie(); }
 };
 
+/// Makes a store of the cluster's: with the blocks of one of this engine's, or for 0 with none.
+/// Answered with Held.
+struct ShareStore {
+  uint64_t store = 0;
+  static auto fields(auto& s) { return std::tie(s.store); }
+};
+/// Asks what a stream has put in a cluster's store. Answered with Filled.
+struct QueryStore {
+  uint64_t store = 0;
+  static auto fields(auto& s) { return std::tie(s.store); }
+};
+/// Answered with Capacity.
+struct QueryCluster {
+  static auto fields(auto& /*s*/) { return std::tie(); }
+};
+
+struct Filled {
+  StoredInput input;
+  uint64_t digest = 0;  ///< As StoreWriter's.
+  static auto fields(auto& s) { return std::tie(s.input, s.digest); }
+};
+struct Capacity {
+  int32_t cores = 0;
+  int32_t gpus = 0;
+  int32_t node_cores = 0;  ///< These two are those of the node with the most cores.
+  int64_t node_budget = 0;
+  static auto fields(auto& s) { return std::tie(s.cores, s.gpus, s.node_cores, s.node_budget); }
+};
 struct Held {
   uint64_t handle = 0;
   static auto fields(auto& s) { return std::tie(s.handle); }
@@ -213,8 +246,8 @@ struct Sliced {
   int64_t blocks = 0;
   static auto fields(auto& s) { return std::tie(s.held, s.blocks); }
 };
-using Answer =
-    std::variant<Problem, Held, Kept, Sliced, Location, MemoryStats, Position, PhysicalPlan>;
+using Answer = std::variant<Problem, Held, Kept, Sliced, Location, MemoryStats, Position,
+                            PhysicalPlan, Filled, Capacity>;
 
 // ---- A stream's events
 
@@ -258,17 +291,31 @@ struct Load {
   int32_t lanes = 1;  ///< A Lane follows at once for each but the first, which is this connection.
   int32_t retries = 0;
   bool tolerant = false;                ///< It reports an input that fails as Skipped, and goes on.
-  std::optional<DerivedInput> derived;  ///< Then a task's descriptor is its Epoch.
+  std::optional<DerivedInput> derived;  ///< Then a task's descriptor is a DerivedTask.
   static auto fields(auto& s) {
     return std::tie(s.name, s.source, s.steps, s.block_bytes, s.environment, s.threads, s.gpus,
                     s.lanes, s.retries, s.tolerant, s.derived);
   }
 };
+struct DerivedTask {
+  /// Its inputs come with the task, instead of from splits.
+  struct Given {
+    std::optional<std::string> schema;  ///< They are widened to it.
+    int64_t first_row = 0;
+    bool last_is_apart = false;  ///< The last block is the derivation's second input.
+    static auto fields(auto& s) { return std::tie(s.schema, s.first_row, s.last_is_apart); }
+  };
+
+  Epoch epoch;
+  std::optional<Given> given;
+  static auto fields(auto& s) { return std::tie(s.epoch, s.given); }
+};
 /// Carries another connection, to be served by a thread of its own with the same functions.
 struct Lane {
   static auto fields(auto& /*s*/) { return std::tie(); }
 };
-/// Reads `rows` rows of the source's task, or the inputs as one batch.
+/// Reads `rows` rows of the source's task, or the inputs as one batch, whose descriptor is then
+/// empty or the number of a bundle. One file holds all the inputs that are on disk.
 struct Run {
   std::string descriptor;
   int64_t rows = 0;
@@ -338,9 +385,9 @@ struct Done {
   }
 };
 
-using Request =
-    std::variant<Unpin, OpenStream, Signal, Forking, Drop, CreateSplit, CopySplit, Restore,
-                 QueryStart, QueryPlan, CreateStore, Hold, Keep, Append, SliceStore, Shelve,
-                 QueryMemory, Need, Output, Advanced, Skipped, FromUpstream, Done>;
+using Request = std::variant<Unpin, OpenStream, Signal, Forking, Drop, CreateSplit, CopySplit,
+                             Restore, QueryStart, QueryPlan, CreateStore, Hold, Keep, Append,
+                             SliceStore, Shelve, QueryMemory, ShareStore, QueryStore, QueryCluster,
+                             Need, Output, Advanced, Skipped, FromUpstream, Done>;
 
 }  // namespace headrace::protocol

@@ -26,6 +26,8 @@ constexpr int64_t kSmallestPrivateView = 16 << 20;
 /// About how many pages are copied in the time of one fault.
 constexpr int64_t kPagesCopiedPerFault = 4;
 
+thread_local int64_t current_bundle = 0;
+
 class Runner {
  public:
   Runner(Fd socket, UdfHost* host)
@@ -113,7 +115,14 @@ class Runner {
     if (problem_) return {.problem = problem_};
     TaskRun run(*session_, segment_, *chain_, task.progress, task.from);
     if (source_) return run.read(*source_, task.descriptor, task.rows, room);
-    if (segment_.derived) return run.derive(wire::decode<Epoch>(task.descriptor));
+    if (segment_.derived) {
+      std::vector<Shelved> given;
+      for (size_t i = 0; i < pins.size(); ++i) {
+        given.emplace_back([&, i] { return session_->load(task.inputs[i], descriptors, pins[i]); });
+      }
+      return run.derive(wire::decode<protocol::DerivedTask>(task.descriptor), given);
+    }
+    current_bundle = task.descriptor.empty() ? 0 : wire::decode<int64_t>(task.descriptor);
     int64_t viewed = 0;
     protocol::Done done = run.transform([&] {
       Table view = private_view(task.inputs, descriptors, pins);
@@ -171,6 +180,8 @@ class Runner {
 };
 
 }  // namespace
+
+int64_t bundle_number() { return current_bundle; }
 
 void serve_tasks(Fd socket, UdfHost* host) { Runner(std::move(socket), host).serve(); }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+
 #include "os/fd.h"
 
 namespace headrace {
@@ -9,5 +11,8 @@ class UdfHost;
 /// A worker's main loop: runs the segments and tasks that the engine sends over `socket`, until it
 /// is told to exit or the engine goes. `host` is null on a thread, which runs only native steps.
 void serve_tasks(Fd socket, UdfHost* host);
+
+/// For a sink's function: the number of the bundle that this thread has given it.
+int64_t bundle_number();
 
 }  // namespace headrace

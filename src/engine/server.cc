@@ -3,31 +3,61 @@
 #include "os/socket.h"
 
 namespace headrace {
+namespace {
+
+bool concerns_cluster(const protocol::Request& request) {
+  return std::visit(
+      []<class Request>(const Request& asked) {
+        if constexpr (std::is_same_v<Request, protocol::CreateSplit>) {
+          return asked.spread.has_value();
+        } else if constexpr (requires { asked.split; }) {
+          return (asked.split & protocol::kClusterHandle) != 0;
+        } else if constexpr (requires { asked.handle; }) {
+          return (asked.handle & protocol::kClusterHandle) != 0;
+        } else if constexpr (requires { asked.store; }) {
+          return (asked.store & protocol::kClusterHandle) != 0;
+        } else {
+          return std::is_same_v<Request, protocol::QueryCluster>;
+        }
+      },
+      request);
+}
+
+}  // namespace
 
 Server::Server(EventLoop& loop, Storage& storage, Executor& executor,
-               const protocol::Welcome& welcome)
+               const protocol::Welcome& welcome, Uplink* uplink, const std::string& alias)
     : loop_(loop),
       storage_(storage),
       executor_(executor),
       welcome_(welcome),
+      uplink_(uplink),
+      registry_(executor.pipelines(), welcome.cores),
       listener_(listen_at(welcome.address)),
       reserve_(storage.file().duplicate()),
-      watch_(loop, listener_.get(), [this] { accept(); }) {}
+      watch_(loop, listener_.get(), [this] { accept(listener_); }) {
+  if (alias.empty()) return;
+  alias_listener_ = listen_at(alias);
+  alias_watch_.emplace(loop, alias_listener_.get(), [this] { accept(alias_listener_); });
+}
 
 Server::~Server() { release_all_but_pins(); }
 
 void Server::release_all_but_pins() {
   for (auto& [id, client] : clients_) release(client);
-  held_for_ever_.clear();
+  registry_.drop_lasting_holds();
 }
 
 void Server::release(Client& client) {
-  for (const auto& [stream, outlet] : client.outlets) executor_.leave(*outlet);
+  for (const auto& [stream, outlet] : client.outlets) leave(*outlet);
   client.outlets.clear();
-  for (const auto& [handle, read] : std::exchange(client.splits_read, {})) {
-    if (const auto split = read.lock()) Executor::forget(*split, *client.peer);
-  }
-  client.holds.clear();
+  Registry::close(client.account);
+  if (uplink_ != nullptr) uplink_->forget(*client.peer);
+}
+
+void Server::leave(Outlet& outlet) {
+  executor_.leave(outlet);
+  if (uplink_ != nullptr) uplink_->leave(outlet);
 }
 
 void Server::bequeath(const Client& client, Fd child) {
@@ -37,14 +67,14 @@ void Server::bequeath(const Client& client, Fd child) {
   inheritances_[id] = {client.peer->all_pinned(), std::move(child), std::move(watch)};
 }
 
-void Server::accept() {
+void Server::accept(const Fd& listener) {
   Fd socket;
   try {
-    socket = accept_own_user(listener_);
+    socket = accept_own_user(listener);
   } catch (const Error&) {
     reserve_.reset();
     try {
-      accept_own_user(listener_);
+      accept_own_user(listener);
       reserve_ = storage_.file().duplicate();
     } catch (const Error&) {  // NOLINT(*-empty-catch): another thread took it; try at the next turn
     }
@@ -79,11 +109,12 @@ void Server::handle(Client& client, protocol::Request& request, std::vector<Fd>&
   } else if (std::holds_alternative<protocol::Forking>(request)) {
     bequeath(client, std::move(descriptors.at(0)));
   } else if (const auto* drop = std::get_if<protocol::Drop>(&request)) {
-    client.holds.extract(drop->handle);
+    if (!pass_up(client, request)) client.account.holds.extract(drop->handle);
   } else {
     std::vector<Fd> files;
     protocol::Answer answer;
     try {
+      if (pass_up(client, request)) return;
       answer = call(client, request, files);
     } catch (const std::exception& error) {
       answer = protocol::Problem::of(error);
@@ -92,19 +123,34 @@ void Server::handle(Client& client, protocol::Request& request, std::vector<Fd>&
   }
 }
 
+bool Server::pass_up(Client& client, protocol::Request& request) {
+  if (uplink_ == nullptr) return false;
+  if (const auto* share = std::get_if<protocol::ShareStore>(&request)) {
+    uplink_->share(*client.peer, share->store != 0 ? registry_.get<Store>(share->store)
+                                                   : std::make_shared<Store>());
+    return true;
+  }
+  if (!concerns_cluster(request)) return false;
+  uplink_->forward(*client.peer, std::move(request));
+  return true;
+}
+
 void Server::open_stream(Client& client, const protocol::OpenStream& request, Fd socket) {
   const auto on_hang_up = [this, &client, stream = request.stream] {
-    executor_.leave(*client.outlets.at(stream));
+    leave(*client.outlets.at(stream));
     client.outlets.erase(stream);
   };
   auto made = std::make_unique<Outlet>(loop_, std::move(socket), *client.peer, on_hang_up);
   const auto [entry, is_new] = client.outlets.try_emplace(request.stream, std::move(made));
   if (!is_new) throw Error(ErrorKind::kEngine, "a stream was opened twice");
   try {
-    const auto split = catalog_.get<Split>(request.split);
-    std::erase_if(client.splits_read, [](const auto& read) { return read.second.expired(); });
-    client.splits_read[request.split] = split;
+    if (uplink_ != nullptr && concerns_cluster(request)) {
+      uplink_->enter(*client.peer, *entry->second, request);
+      return;
+    }
+    const auto split = registry_.split_to_read(client.account, request.split);
     executor_.enter(split, request.rank, {request.batch_rows, request.prefetch}, *entry->second);
+    split->unfinished[request.rank] = &client.account;
   } catch (const std::exception& error) {
     entry->second->send(protocol::Ended{protocol::Problem::of(error)});
   }
@@ -114,6 +160,7 @@ void Server::signal(Client& client, const protocol::Signal& signal) {
   const auto found = client.outlets.find(signal.stream);
   if (found == client.outlets.end()) return;
   Outlet& outlet = *found->second;
+  if (uplink_ != nullptr && uplink_->signal(outlet, signal.what)) return;
   switch (signal.what) {
     case protocol::Signal::What::kTook:
       executor_.took(outlet);
@@ -127,95 +174,30 @@ void Server::signal(Client& client, const protocol::Signal& signal) {
   }
 }
 
-std::shared_ptr<Split> Server::make_split(protocol::CreateSplit request) {
-  const auto& input = request.plan.origin.input;
-  const auto* stored = std::get_if<StoredInput>(&input);
-  auto store = stored != nullptr ? catalog_.get<Store>(stored->store) : nullptr;
-  std::vector<std::shared_ptr<const void>> inputs;
-  if (const auto* derived = std::get_if<DerivedInput>(&input)) {
-    for (const uint64_t split : derived->splits) inputs.push_back(catalog_.hold(split));
-  }
-  return executor_.split({std::make_shared<PhysicalPlan>(std::move(request.plan)), std::move(store),
-                          std::move(inputs)},
-                         request.dealing, std::move(request.outset));
-}
-
-std::shared_ptr<Split> Server::copy_split(protocol::CopySplit request) {
-  Split::Contents contents = catalog_.get<Split>(request.split)->contents();
-  PhysicalPlan plan = *contents.plan;
-  if (request.row_limit) tighten(plan.segments.back().row_limit, *request.row_limit);
-  if (request.order && (request.order->lane < 0 || request.order->lane >= request.order->lanes)) {
-    throw Error(ErrorKind::kInvalid, "no such lane");
-  }
-  plan.origin.order = request.order;
-  contents.plan = std::make_shared<PhysicalPlan>(std::move(plan));
-  auto copy = executor_.split(std::move(contents), {}, {request.epoch});
-  copy->restore({.outset = {request.epoch}, .place = std::move(request.from)});
-  return copy;
-}
-
-uint64_t Server::restore(protocol::Restore request) {
-  const auto split = catalog_.get<Split>(request.split);
-  const int32_t rank = request.position.rank;
-  const auto last = split->successor.hold ? catalog_.get<Split>(split->successor.handle) : nullptr;
-  if (last && last->accepts(request.position)) {
-    last->restore(std::move(request.position));
-  } else {
-    const auto next = executor_.split(split->contents(), split->dealing(), request.position.outset);
-    next->restore(std::move(request.position));
-    std::tie(split->successor.handle, split->successor.hold) = catalog_.add(next);
-    if (last) last->epochs().lose(rank);
-  }
-  split->epochs().lose(rank);
-  return split->successor.handle;
-}
-
 protocol::Answer Server::call(Client& client, protocol::Request& request,
                               std::vector<Fd>& descriptors) {
   using protocol::Answer;
-  const auto add = [&](Catalog::Item item) {
-    return protocol::Held{client.holds.insert(catalog_.add(std::move(item)))->first};
+  if (std::optional<Answer> answer = registry_.answer(client.account, request)) return *answer;
+  const auto add = [&](std::shared_ptr<Store> store) {
+    return registry_.add(client.account, std::move(store));
   };
   return std::visit(
       protocol::Overloaded{
-          [&](protocol::CreateSplit& create) -> Answer {
-            return add(make_split(std::move(create)));
-          },
-          [&](protocol::CopySplit& copy) -> Answer { return add(copy_split(std::move(copy))); },
-          [&](protocol::Restore& asked) -> Answer {
-            const uint64_t handle = restore(std::move(asked));
-            client.holds.emplace(handle, catalog_.hold(handle));
-            return protocol::Held{handle};
-          },
-          [&](protocol::QueryStart& query) -> Answer {
-            return catalog_.get<Split>(query.split)->next_start(query.rank);
-          },
-          [&](protocol::QueryPlan& query) -> Answer {
-            return catalog_.get<Split>(query.split)->plan();
-          },
           [&](protocol::SliceStore& slice) -> Answer {
-            const auto part = slice_of(catalog_.get<Store>(slice.store), slice.first, slice.rows);
+            const auto part = slice_of(registry_.get<Store>(slice.store), slice.first, slice.rows);
             return protocol::Sliced{add(part), std::ssize(part->blocks)};
           },
           [&](protocol::Shelve& shelve) -> Answer {
             return client.peer->lend(storage_.shelve(shelve.size, shelve.rows), descriptors);
           },
           [&](protocol::CreateStore&) -> Answer { return add(std::make_shared<Store>()); },
-          [&](protocol::Hold& hold) -> Answer {
-            if (hold.for_ever) {
-              held_for_ever_.insert(catalog_.hold(hold.handle));
-            } else {
-              client.holds.emplace(hold.handle, catalog_.hold(hold.handle));
-            }
-            return protocol::Held{hold.handle};
-          },
           [&](protocol::Keep& keep) -> Answer {
             return protocol::Kept{
-                storage_.keep(*catalog_.get<Store>(keep.store), client.peer->pinned(keep.pin))};
+                storage_.keep(*registry_.get<Store>(keep.store), client.peer->pinned(keep.pin))};
           },
           [&](protocol::Append& append) -> Answer {
             using Where = protocol::Append::Where;
-            Store& store = *catalog_.get<Store>(append.store);
+            Store& store = *registry_.get<Store>(append.store);
             const bool on_disk = append.where == Where::kCache
                                      ? !storage_.charge(store, append.size)
                                      : append.where == Where::kDisk;

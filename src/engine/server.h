@@ -3,20 +3,24 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <set>
+#include <optional>
+#include <string>
 #include <vector>
 
-#include "engine/catalog.h"
 #include "engine/executor.h"
 #include "engine/outlet.h"
 #include "engine/peer.h"
+#include "engine/registry.h"
+#include "engine/uplink.h"
 
 namespace headrace {
 
 /// Accepts clients and serves their requests. Whatever a client holds goes with its connection.
 class Server {
  public:
-  Server(EventLoop& loop, Storage& storage, Executor& executor, const protocol::Welcome& welcome);
+  /// `uplink` may be null. `alias`, unless empty, is a second address to listen at.
+  Server(EventLoop& loop, Storage& storage, Executor& executor, const protocol::Welcome& welcome,
+         Uplink* uplink, const std::string& alias);
   ~Server();
 
   /// Lets go of every stream, split and store, and keeps only the pages that clients still view.
@@ -25,9 +29,8 @@ class Server {
  private:
   struct Client {
     std::unique_ptr<Peer> peer;
-    std::multimap<uint64_t, Catalog::Hold> holds;
+    Registry::Account account;
     std::map<uint64_t, std::unique_ptr<Outlet>> outlets;
-    std::map<uint64_t, std::weak_ptr<Split>> splits_read;
   };
   /// The pins that a client had when it forked, kept until the child ends.
   struct Inheritance {
@@ -36,15 +39,14 @@ class Server {
     std::unique_ptr<EventLoop::Watch> watch;
   };
 
-  void accept();
+  void accept(const Fd& listener);
   void on_readable(uint64_t id);
   void handle(Client& client, protocol::Request& request, std::vector<Fd>& descriptors);
   void open_stream(Client& client, const protocol::OpenStream& request, Fd socket);
   void signal(Client& client, const protocol::Signal& signal);
-  std::shared_ptr<Split> make_split(protocol::CreateSplit request);
-  std::shared_ptr<Split> copy_split(protocol::CopySplit request);
-  /// Returns the handle of the split that the rank is to read from now on.
-  uint64_t restore(protocol::Restore request);
+  void leave(Outlet& outlet);
+  /// Returns whether the uplink has taken the request. Throws Error.
+  bool pass_up(Client& client, protocol::Request& request);
   protocol::Answer call(Client& client, protocol::Request& request, std::vector<Fd>& descriptors);
   void bequeath(const Client& client, Fd child);
   void release(Client& client);
@@ -53,14 +55,16 @@ class Server {
   Storage& storage_;
   Executor& executor_;
   const protocol::Welcome& welcome_;
-  Catalog catalog_;
-  std::set<Catalog::Hold> held_for_ever_;
+  Uplink* uplink_;
+  Registry registry_;
   std::map<uint64_t, Client> clients_;
   std::map<uint64_t, Inheritance> inheritances_;
   uint64_t next_id_ = 0;
   Fd listener_;
   Fd reserve_;  // given up to turn a client away when there are no descriptors left
   EventLoop::Watch watch_;
+  Fd alias_listener_;
+  std::optional<EventLoop::Watch> alias_watch_;
 };
 
 }  // namespace headrace

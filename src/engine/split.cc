@@ -4,7 +4,6 @@
 #include <string>
 
 namespace headrace {
-namespace {
 
 sched::PipelineConfig config_for(const PhysicalPlan& plan, Dealing dealing, int cores) {
   if (dealing.consumers < 1 || plan.segments.empty() || plan.block_bytes < 1) {
@@ -37,9 +36,7 @@ sched::PipelineConfig config_for(const PhysicalPlan& plan, Dealing dealing, int 
   return config;
 }
 
-}  // namespace
-
-Split::Split(sched::Scheduler& scheduler, int cores, Contents contents, Dealing dealing,
+Split::Split(sched::Pipelines& scheduler, int cores, Contents contents, Dealing dealing,
              Outset outset)
     : scheduler_(scheduler),
       contents_(std::move(contents)),
@@ -70,6 +67,13 @@ void Split::restore(Position position) {
     epochs_ = std::make_unique<sched::Epochs>(scheduler_, config_, merge(all));
   }
   restored_[rank] = std::move(position);
+}
+
+void Split::forget(const void* client) {
+  std::erase_if(unfinished, [&](const auto& entry) {
+    if (entry.second == client) epochs_->lose(entry.first);
+    return entry.second == client;
+  });
 }
 
 bool Split::awaits_positions() const {

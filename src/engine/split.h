@@ -5,20 +5,22 @@
 #include <memory>
 #include <vector>
 
-#include "engine/peer.h"
-#include "engine/storage.h"
+#include "engine/catalog.h"
 #include "plan/plan.h"
 #include "sched/epochs.h"
 
 namespace headrace {
+
+/// Throws Error.
+sched::PipelineConfig config_for(const PhysicalPlan& plan, Dealing dealing, int cores);
 
 /// A plan and the consumers that share it, over any number of epochs.
 class Split {
  public:
   struct Contents {
     std::shared_ptr<const PhysicalPlan> plan;
-    std::shared_ptr<const Store> store;
-    std::vector<std::shared_ptr<const void>> inputs;  ///< Holds on a derived origin's splits.
+    std::vector<Catalog::Hold> inputs;  ///< A stored origin's store, or a derived one's splits.
+    std::shared_ptr<Spread> spread;     ///< Only on a cluster.
   };
   /// The split that ranks of this one last moved to, by loading a position.
   struct Successor {
@@ -27,7 +29,7 @@ class Split {
   };
 
   /// Throws Error.
-  Split(sched::Scheduler& scheduler, int cores, Contents contents, Dealing dealing, Outset outset);
+  Split(sched::Pipelines& scheduler, int cores, Contents contents, Dealing dealing, Outset outset);
 
   [[nodiscard]] const Contents& contents() const { return contents_; }
   [[nodiscard]] const PhysicalPlan& plan() const { return *contents_.plan; }
@@ -40,17 +42,19 @@ class Split {
   [[nodiscard]] Position next_start(int32_t rank) const;
   /// Throws Error if the rank cannot enter.
   void check_ready(int32_t rank) const;
+  /// A client that has left its epochs has gone: the ranks that it did not finish are lost.
+  void forget(const void* client);
   [[nodiscard]] sched::Epochs& epochs() const { return *epochs_; }
 
   bool warned_of_spill = false;
   /// The client at each rank, until it has read an epoch to its end.
-  std::map<int32_t, const Peer*> unfinished;
+  std::map<int32_t, const void*> unfinished;
   Successor successor;
 
  private:
   [[nodiscard]] bool awaits_positions() const;
 
-  sched::Scheduler& scheduler_;
+  sched::Pipelines& scheduler_;
   Contents contents_;
   sched::PipelineConfig config_;
   std::unique_ptr<sched::Epochs> epochs_;

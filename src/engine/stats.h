@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <tuple>
@@ -30,8 +31,13 @@ struct PassStats {
   int64_t spilled_bytes = 0;
   int64_t skips = 0;                 ///< The blocks and files that were given up for their errors.
   std::vector<std::string> skipped;  ///< The first of them, described.
+  /// On a cluster: the bytes handed to consumers and later stages, and those that changed nodes.
+  int64_t handed_bytes = 0;
+  int64_t crossed_bytes = 0;
+  int32_t nodes = 0;  ///< Those that ran its tasks.
   static auto fields(auto& s) {
-    return std::tie(s.stages, s.seconds, s.dropped_rows, s.spilled_bytes, s.skips, s.skipped);
+    return std::tie(s.stages, s.seconds, s.dropped_rows, s.spilled_bytes, s.skips, s.skipped,
+                    s.handed_bytes, s.crossed_bytes, s.nodes);
   }
 
   /// Adds all but the time of a pass that is part of this one.
@@ -40,6 +46,9 @@ struct PassStats {
     dropped_rows += part.dropped_rows;
     spilled_bytes += part.spilled_bytes;
     skips += part.skips;
+    handed_bytes += part.handed_bytes;
+    crossed_bytes += part.crossed_bytes;
+    nodes = std::max(nodes, part.nodes);
     skipped.insert(skipped.end(), part.skipped.begin(), part.skipped.end());
   }
 };

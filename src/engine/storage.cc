@@ -8,17 +8,8 @@ namespace headrace {
 
 std::shared_ptr<Store> slice_of(const std::shared_ptr<const Store>& whole, int64_t first,
                                 int64_t rows) {
-  auto slice = std::make_shared<Store>(Store{.whole = whole});
-  for (Placed block : whole->blocks) {
-    const int64_t skipped = std::clamp<int64_t>(first, 0, block.rows);
-    first -= skipped;
-    block.first += skipped;
-    block.rows = std::min(block.rows - skipped, rows);
-    if (block.rows <= 0) continue;
-    rows -= block.rows;
-    slice->blocks.push_back(std::move(block));
-  }
-  return slice;
+  return std::make_shared<Store>(
+      Store{.blocks = rows_of(whole->blocks, first, rows), .whole = whole});
 }
 
 Storage::Storage(int64_t budget, std::string spill_folder)

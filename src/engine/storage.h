@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -33,6 +34,22 @@ struct Store {
   std::vector<Lease> charges;
   std::shared_ptr<const Store> whole;  ///< For a slice: the store that is charged for its blocks.
 };
+
+/// Some consecutive rows of blocks that each have a `first` and `rows`.
+template <class Stored>
+std::vector<Stored> rows_of(const std::vector<Stored>& blocks, int64_t first, int64_t rows) {
+  std::vector<Stored> slices;
+  for (Stored block : blocks) {
+    const int64_t skipped = std::clamp<int64_t>(first, 0, block.rows);
+    first -= skipped;
+    block.first += skipped;
+    block.rows = std::min(block.rows - skipped, rows);
+    if (block.rows <= 0) continue;
+    rows -= block.rows;
+    slices.push_back(std::move(block));
+  }
+  return slices;
+}
 
 std::shared_ptr<Store> slice_of(const std::shared_ptr<const Store>& whole, int64_t first,
                                 int64_t rows);

@@ -33,7 +33,8 @@ Stream::Stream(std::shared_ptr<Session> session, uint64_t split, int32_t rank,
   events_ = Channel(std::move(ours));
   std::vector<Fd> descriptors;
   descriptors.push_back(std::move(theirs));
-  session_->send(protocol::OpenStream{id_, split, rank, options_.batch_rows, options_.prefetch},
+  session_->send(protocol::OpenStream{id_, split, rank, options_.batch_rows, options_.prefetch,
+                                      options_.store},
                  std::move(descriptors));
 }
 
@@ -110,6 +111,10 @@ std::optional<Stream::Received> Stream::accept(protocol::Delivered delivered,
     return std::nullopt;
   }
   Received received{session_->load(location, descriptors, pin), location, pin};
+  if (reads_receipts_) {
+    received.stands_for = wanted.front().count;
+    return received;
+  }
   if (wanted.front().count != location.rows) {
     received.table = rows_in(received.table, wanted);
     received.location.reset();
@@ -227,6 +232,19 @@ void Stream::drain_into(StoreWriter& store) {
   }
   last_rows();
   if (schema_) store.widen(schema_);
+}
+
+std::optional<std::pair<Table, int64_t>> Stream::next_receipt() {
+  reads_receipts_ = true;
+  throw_if_superseded();
+  std::optional<Received> received = receive();
+  if (!received) {
+    last_rows();
+    return std::nullopt;
+  }
+  ledger_->give(received->stands_for);
+  publish(rows_taken(), /*ends_slice=*/true);
+  return std::pair(std::move(received->table), received->stands_for);
 }
 
 Schema Stream::schema() const { return schema_; }

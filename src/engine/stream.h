@@ -25,6 +25,7 @@ struct StreamOptions {
   int64_t shuffle_rows = 0;              ///< If not 0, the size of a local shuffle's buffer.
   std::optional<uint64_t> shuffle_seed;  ///< Without one, each rank and epoch has its own.
   bool remembers_places = false;         ///< See Ledger.
+  uint64_t store = 0;                    ///< As in OpenStream. The stream itself then has no rows.
   /// Called a few times a second while the stream waits. It may throw, as for Ctrl-C.
   std::function<void()> on_wait;
   /// Given warnings for the user.
@@ -50,6 +51,8 @@ class Stream {
   [[nodiscard]] bool is_ready() const { return rebatcher_ && rebatcher_->has_more_than_a_batch(); }
   /// Instead of `next`: moves all the rows to a store, without copying those that fit the cache.
   void drain_into(StoreWriter& store);
+  /// Instead of `next`, for a split with a sink: the next receipt, and the rows that it is for.
+  std::optional<std::pair<Table, int64_t>> next_receipt();
   /// Charges the budget for buffers of the caller's. Only once a batch has come.
   void hold(int64_t bytes);
   /// Leaves the epoch, freeing what has not been delivered. It may be called again.
@@ -69,6 +72,7 @@ class Stream {
     Table table;
     std::optional<protocol::Location> location;  // unless the table is only part of it
     std::shared_ptr<const void> pin;
+    int64_t stands_for = 0;  // rows, if it is a receipt
   };
 
   Frame wait_for_event();
@@ -101,6 +105,7 @@ class Stream {
   int64_t passed_over_ = 0;  // rows that were dealt, and that the user had before a restore
   Schema schema_;
   int64_t callers_bytes_ = 0;
+  bool reads_receipts_ = false;
   bool ended_ = false;
   bool closed_ = false;
   bool warned_of_shuffle_ = false;

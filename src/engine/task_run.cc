@@ -61,7 +61,7 @@ protocol::Done TaskRun::read(const Source& source, const std::string& descriptor
   return attempt([&] { source.read(descriptor, room, on_block, on_unreadable); });
 }
 
-protocol::Done TaskRun::derive(Epoch epoch) {
+protocol::Done TaskRun::derive(const protocol::DerivedTask& task, std::span<const Shelved> given) {
   const UpstreamListener listener{[this](const std::string& text) {
                                     session_.send(protocol::FromUpstream{protocol::Notice{text}});
                                   },
@@ -83,7 +83,7 @@ protocol::Done TaskRun::derive(Epoch epoch) {
           }};
   return attempt([&] {
     const Interruptible cancelled([this] { take_orders_that_arrived(); });
-    run_derived(session_.welcome(), segment_, epoch, from_, listener, outputs);
+    run_derived(session_.welcome(), segment_, task, given, from_, listener, outputs);
   });
 }
 

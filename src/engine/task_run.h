@@ -5,6 +5,7 @@
 #include <string>
 
 #include "block/ipc.h"
+#include "derive/workshop.h"
 #include "engine/protocol.h"
 #include "engine/replay.h"
 #include "engine/session.h"
@@ -23,7 +24,7 @@ class TaskRun {
   /// Each runs the task to its end, and throws nothing.
   protocol::Done read(const Source& source, const std::string& descriptor, int64_t rows,
                       const Room& room);
-  protocol::Done derive(Epoch epoch);
+  protocol::Done derive(const protocol::DerivedTask& task, std::span<const Shelved> given);
   protocol::Done transform(const std::function<Block()>& load);
 
  private:

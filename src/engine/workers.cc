@@ -179,7 +179,10 @@ void Workers::run(sched::TaskId task, Feed::Task source, const std::vector<sched
                       .progress = progress,
                       .from = source.from};
   std::vector<Fd> descriptors;
-  if (source.stored) order.inputs.push_back(worker.peer->lend(*source.stored, descriptors));
+  for (const Placed& stored : source.stored) {
+    order.inputs.push_back(worker.peer->lend(stored, descriptors));
+    if (descriptors.size() > 1) descriptors.pop_back();
+  }
   if (source.room) order.room = worker.peer->lend(*source.room, descriptors);
   for (const sched::Piece& piece : inputs) {
     order.inputs.push_back(worker.peer->lend(Placed::of(piece), descriptors));

@@ -59,6 +59,7 @@ struct SourceSpec {
 struct RemoteRange {
   FileEntry file;
   ByteRange range;
+  static auto fields(auto& s) { return std::tie(s.file, s.range); }
 };
 
 /// A run of a source's rows that one worker reads.
@@ -67,6 +68,7 @@ struct SourceTask {
   int64_t rows = 0;
   std::vector<RemoteRange> remote;  ///< What it will read, which may be fetched for it.
   int64_t lanes = 0;                ///< How many places of a remote file it reads side by side.
+  static auto fields(auto& s) { return std::tie(s.descriptor, s.rows, s.remote, s.lanes); }
 };
 
 /// Memory on the budget that a task is lent for its remote bytes. It may be empty.
@@ -104,6 +106,7 @@ class Source {
   struct Layout {
     int64_t tasks = 0;
     int64_t blocks_per_task = 0;
+    static auto fields(auto& s) { return std::tie(s.tasks, s.blocks_per_task); }
   };
 
   virtual ~Source() = default;

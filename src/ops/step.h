@@ -52,14 +52,25 @@ struct Limit {
   static auto fields(auto& s) { return std::tie(s.rows); }
 };
 
+/// An amount of something that only some nodes of a cluster have.
+struct Resource {
+  std::string name;
+  double amount = 0;
+  bool operator==(const Resource&) const = default;
+  static auto fields(auto& s) { return std::tie(s.name, s.amount); }
+};
+
 struct Concurrency {
   int32_t at_start = 0;  ///< Workers to start before there is input for them.
   int32_t most = 0;      ///< 0 leaves it to the engine: one for each core.
   int32_t lanes = 1;  ///< Tasks that each worker has at once. Only a stateful Udf has more than 1.
   double gpus = 0;    ///< For each worker. Only a stateful Udf has any.
   int32_t retries = 3;  ///< Further attempts at a task that gets no further; negative for any.
+  std::vector<Resource> needs;  ///< For each worker, beside its GPUs.
   bool operator==(const Concurrency&) const = default;
-  static auto fields(auto& s) { return std::tie(s.at_start, s.most, s.lanes, s.gpus, s.retries); }
+  static auto fields(auto& s) {
+    return std::tie(s.at_start, s.most, s.lanes, s.gpus, s.retries, s.needs);
+  }
 };
 
 constexpr bool allows_retry(int32_t retries, int64_t failures) {

@@ -97,6 +97,30 @@ struct SegmentPlan {
   }
 };
 
+/// Consecutive rows that a function gets as one batch. It ends with the block that brings it to
+/// both of the least sizes, or at `max_rows` unless that is 0.
+struct Bundle {
+  int64_t min_rows = 0;
+  int64_t min_bytes = 0;
+  int64_t max_rows = 0;
+  static auto fields(auto& s) { return std::tie(s.min_rows, s.min_bytes, s.max_rows); }
+};
+
+/// What a cluster needs, beside the plan, to spread a split over its nodes.
+struct Spread {
+  /// Takes the plan's rows where they lie, and answers each bundle with one block, its *receipt*.
+  struct Sink {
+    SegmentPlan segment;
+    Bundle bundle;
+    static auto fields(auto& s) { return std::tie(s.segment, s.bundle); }
+  };
+
+  Source::Layout layout;
+  std::vector<std::string> homes;  ///< For each consumer, the node that it is expected on.
+  std::optional<Sink> sink;
+  static auto fields(auto& s) { return std::tie(s.layout, s.homes, s.sink); }
+};
+
 /// What the engine runs.
 struct PhysicalPlan {
   Origin origin;

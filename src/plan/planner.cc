@@ -134,6 +134,27 @@ PhysicalPlan fuse(LogicalPlan plan, Fusion fusion) {
   return physical;
 }
 
+std::pair<PhysicalPlan, Spread> make_spread(const LogicalPlan& plan, int cores, int64_t budget,
+                                            std::optional<Bundle> bundle) {
+  PhysicalPlan physical = make_physical(plan, cores, budget);
+  physical.ordered = true;  // a block is known by its place, should it have to be made again
+  Spread spread;
+  if (const auto* source = std::get_if<SourceSpec>(&physical.origin.input)) {
+    spread.layout = open_source(*source, plan.block_bytes)->layout();
+  } else if (const auto* stored = std::get_if<StoredInput>(&physical.origin.input)) {
+    const int64_t blocks = std::max<int64_t>(stored->blocks, 1);
+    spread.layout = {stored->blocks, divide_up(stored->bytes / blocks, plan.block_bytes)};
+  }
+  if (bundle) {
+    if (!physical.segments.back().stateful) {
+      throw Error(ErrorKind::kInvalid, "a sink must be a stateful function, and the last step");
+    }
+    spread.sink = {std::move(physical.segments.back()), *bundle};
+    physical.segments.pop_back();
+  }
+  return {std::move(physical), std::move(spread)};
+}
+
 PhysicalPlan make_physical(const LogicalPlan& plan, int cores, int64_t budget) {
   LogicalPlan pushed = push_down(plan);
   Source::Layout layout;

@@ -23,5 +23,9 @@ PhysicalPlan fuse(LogicalPlan plan, Fusion fusion);
 
 /// All of the above. It may read a few of the source's footers.
 PhysicalPlan make_physical(const LogicalPlan& plan, int cores, int64_t budget);
+/// The same for a cluster, given a node's cores and budget. With `bundle`, the last step is the
+/// sink.
+std::pair<PhysicalPlan, Spread> make_spread(const LogicalPlan& plan, int cores, int64_t budget,
+                                            std::optional<Bundle> bundle);
 
 }  // namespace headrace

@@ -21,6 +21,8 @@ using PipelineId = uint64_t;
 /// Null for success.
 using Failure = std::shared_ptr<const Error>;
 
+struct Block;
+
 struct TaskId {
   PipelineId pipeline = 0;
   int32_t segment = 0;
@@ -56,6 +58,8 @@ struct Cancel {
 struct Tolerate {
   PipelineId pipeline = 0;
   std::string note;
+  Failure failure;
+  int64_t origin_task = 0;  ///< The one that its input came of.
 };
 /// The segment will start no more tasks.
 struct Retire {
@@ -68,6 +72,7 @@ struct Deliver {
   int32_t rank = 0;
   Piece piece;
   Dealt dealt;
+  const Block* block = nullptr;  ///< Unless it was spilled. Valid until the next event.
 };
 /// Write an absent consumer's rows to disk, and report each with `spilled`, in order.
 struct Spill {

@@ -3,13 +3,6 @@
 #include <algorithm>
 
 namespace headrace::sched {
-namespace {
-
-/// Enough that a consumer never waits for a round trip.
-constexpr int64_t kSendAheadBytes = 8 << 20;
-constexpr size_t kSendAheadSlices = 64;
-
-}  // namespace
 
 void Consumer::join(Appetite appetite, Time now) {
   state_ = State::kReading;
@@ -64,7 +57,7 @@ std::deque<Slice> Consumer::leave() {
   for (Entry& entry : queue_) {
     if (entry.slice.block) untaken.push_back(std::move(entry.slice));
   }
-  *this = Consumer(pipeline_, rank_);
+  *this = Consumer(pipeline_, rank_, ahead_);
   state_ = State::kLeft;
   return untaken;
 }
@@ -77,13 +70,13 @@ void Consumer::deliver(Actions& actions) {
     state_ = State::kEnded;
     return;
   }
-  while (sent_ < queue_.size() && !queue_[sent_].being_written && sent_ < kSendAheadSlices &&
-         (sent_ == 0 || sent_bytes_ < kSendAheadBytes)) {
+  while (sent_ < queue_.size() && !queue_[sent_].being_written && sent_ < ahead_.slices &&
+         (sent_ == 0 || sent_bytes_ < ahead_.bytes)) {
     Entry& entry = queue_[sent_++];
     sent_bytes_ += entry.bytes;
     actions.emplace_back(Deliver{
         pipeline_, rank_, entry.slice.block ? entry.slice.piece() : Piece{.rows = entry.slice.rows},
-        std::move(entry.dealt)});
+        std::move(entry.dealt), entry.slice.block.get()});
   }
 }
 

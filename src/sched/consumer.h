@@ -20,6 +20,13 @@ struct Appetite {
   int64_t prefetch = 1;    ///< Batches to have ready, if the budget allows.
 };
 
+/// How much a consumer is sent before it has taken any: enough that it never waits for a round
+/// trip.
+struct SendAhead {
+  int64_t bytes = 8 << 20;
+  size_t slices = 64;
+};
+
 /// The rows that have been dealt to one consumer and that it has not yet taken.
 class Consumer {
  public:
@@ -30,7 +37,8 @@ class Consumer {
     kLeft,   ///< Its share is no longer kept.
   };
 
-  Consumer(PipelineId pipeline, int32_t rank) : pipeline_(pipeline), rank_(rank) {}
+  Consumer(PipelineId pipeline, int32_t rank, SendAhead ahead = {})
+      : pipeline_(pipeline), rank_(rank), ahead_(ahead) {}
 
   void join(Appetite appetite, Time now);
   /// `before` and `after` are as in Dealt.
@@ -54,6 +62,7 @@ class Consumer {
   [[nodiscard]] bool under_prefetch() const;
   [[nodiscard]] const Appetite& appetite() const { return appetite_; }
   [[nodiscard]] int64_t dealt_rows() const { return dealt_rows_; }
+  [[nodiscard]] int64_t slices() const { return std::ssize(queue_); }
   /// These two count only what is on the budget.
   [[nodiscard]] int64_t held_rows() const { return held_rows_; }
   [[nodiscard]] int64_t held_bytes() const { return held_bytes_; }
@@ -74,6 +83,7 @@ class Consumer {
 
   PipelineId pipeline_;
   int32_t rank_;
+  SendAhead ahead_;
   State state_ = State::kExpected;
   Appetite appetite_;
   Failure failure_;

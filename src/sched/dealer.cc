@@ -22,6 +22,23 @@ std::optional<int32_t> first_rank(const std::vector<Consumer>& consumers, Predic
 
 }  // namespace
 
+LastRound LastRound::of(SliceQueue& input, const Dealing& dealing) {
+  LastRound last;
+  if (dealing.remainder == Remainder::kDrop) {
+    last.dropped_rows = input.rows();
+    input.clear();
+    return last;
+  }
+  while (!input.empty()) last.rows.push_back(input.take(1).front());
+  last.start = last.rows.front().start();
+  last.end = last.rows.back().end();
+  const bool pads = dealing.remainder == Remainder::kPad && !input.failure();
+  for (size_t again = 0; pads && std::ssize(last.rows) < dealing.consumers; ++again) {
+    last.rows.push_back(last.rows[again]);
+  }
+  return last;
+}
+
 Dealer::Dealer(PipelineId pipeline, Dealing config, int64_t chunk_bytes, SliceQueue& input,
                const Budget& memory)
     : config_(config), chunk_bytes_(chunk_bytes), input_(input), memory_(memory) {
@@ -117,16 +134,10 @@ void Dealer::deal_round(int64_t chunk, Time now) {
 }
 
 void Dealer::deal_remainder(Time now) {
-  if (config_.remainder == Remainder::kDrop) {
-    dropped_rows_ += input_.rows();
-    input_.clear();
-    return;
-  }
-  std::vector<Slice> rows;
-  while (!input_.empty()) rows.push_back(input_.take(1).front());
-  const bool pads = config_.remainder == Remainder::kPad && !input_.failure();
-  for (size_t rank = 0; rank < (pads ? consumers_.size() : rows.size()); ++rank) {
-    consumers_[rank].add({rows[rank % rows.size()]}, rows.front().start(), rows.back().end(), now);
+  const LastRound last = LastRound::of(input_, config_);
+  dropped_rows_ += last.dropped_rows;
+  for (size_t rank = 0; rank < last.rows.size(); ++rank) {
+    consumers_[rank].add({last.rows[rank]}, last.start, last.end, now);
   }
 }
 

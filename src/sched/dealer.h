@@ -10,6 +10,17 @@
 
 namespace headrace::sched {
 
+/// What an equal split makes of its last rows, which are fewer than its consumers.
+struct LastRound {
+  /// Empties `input`, which must have a row.
+  static LastRound of(SliceQueue& input, const Dealing& dealing);
+
+  std::vector<Slice> rows;  ///< One for each of the first ranks.
+  Place start;
+  Place end;
+  int64_t dropped_rows = 0;
+};
+
 /// Deals a pipeline's output to its consumers.
 ///
 /// An equal split goes in rounds whose sizes depend only on the blocks to come, so each consumer

@@ -10,7 +10,7 @@ constexpr int64_t kMostEpochsKept = 2;
 
 }  // namespace
 
-Epochs::Epochs(Scheduler& scheduler, PipelineConfig config, Outset outset)
+Epochs::Epochs(Pipelines& scheduler, PipelineConfig config, Outset outset)
     : scheduler_(scheduler),
       config_(std::move(config)),
       outset_(std::move(outset)),

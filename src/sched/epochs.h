@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "position/position.h"
-#include "sched/scheduler.h"
+#include "sched/pipelines.h"
 
 namespace headrace::sched {
 
@@ -28,7 +28,7 @@ class Epochs {
   };
 
   /// Throws Error if the outset is not one of such a pipeline.
-  Epochs(Scheduler& scheduler, PipelineConfig config, Outset outset = {});
+  Epochs(Pipelines& scheduler, PipelineConfig config, Outset outset = {});
   Epochs(const Epochs&) = delete;
   Epochs& operator=(const Epochs&) = delete;
   ~Epochs();
@@ -64,7 +64,7 @@ class Epochs {
   void give_up(int32_t rank, int64_t epoch);
   [[nodiscard]] bool can_give_up() const;
 
-  Scheduler& scheduler_;
+  Pipelines& scheduler_;
   PipelineConfig config_;
   Outset outset_;
   std::vector<Rank> ranks_;

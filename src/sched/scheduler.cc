@@ -3,43 +3,9 @@
 #include <algorithm>
 
 namespace headrace::sched {
-namespace {
-
-bool begins_stage(const std::vector<SegmentConfig>& segments, size_t index) {
-  return index > 0 && (segments[index].batch_rows > 0 || segments[index - 1].row_limit);
-}
-
-std::vector<Headstart> headstarts(const std::vector<SegmentConfig>& segments, const Place& from,
-                                  const RowSet& done) {
-  std::vector<Headstart> starts(segments.size());
-  const auto number = [&](size_t at) { return at < from.rows.size() ? from.rows[at] : 0; };
-  for (size_t index = 0, stage = 0; index < segments.size(); ++index) {
-    starts[index].begins_stage = begins_stage(segments, index);
-    if (starts[index].begins_stage) starts[index - 1].first_index = number((2 * ++stage) - 1);
-    starts[index].rows = number(2 * stage);
-  }
-  starts.front().tasks = from.origin.task;
-  starts.back().first_index = from.index;
-  starts.back().block_end = from.block_end;
-  if (!done.ranges().empty()) starts.back().done = std::make_shared<RowSet>(done);
-  return starts;
-}
-
-}  // namespace
-
-void PipelineConfig::check(const Place& place) const {
-  size_t numbers = 1;
-  for (size_t index = 0; index < segments.size(); ++index) {
-    numbers += begins_stage(segments, index) ? 2 : 0;
-  }
-  if (place.rows.empty() || place.rows.size() == numbers) return;
-  throw Error(ErrorKind::kInvalid,
-              "cannot resume: the pipeline now cuts its batches in other places than it did when "
-              "its state was saved. Was the concurrency of a step with a batch_size changed?");
-}
 
 PipelineId Scheduler::start(const PipelineConfig& config, const Place& from, const RowSet& done) {
-  std::vector<Headstart> starts = headstarts(config.segments, from, done);
+  std::vector<Headstart> starts = config.headstarts(from, done);
   const PipelineId id = next_id_++;
   Pipeline& pipeline = pipelines_[id];
   pipeline.skips_left = config.most_skips;
@@ -166,6 +132,14 @@ Actions Scheduler::advance() {
 bool Scheduler::minds_time() const {
   return std::ranges::any_of(pipelines_,
                              [](const auto& entry) { return entry.second.dealer->minds_time(); });
+}
+
+Headway Scheduler::headway(PipelineId id) const {
+  const std::deque<Segment>& segments = pipelines_.at(id).segments;
+  std::optional<int64_t> task;
+  for (size_t index = segments.size(); !task && index-- > 0;)
+    task = segments[index].next_origin_task();
+  return {task.value_or(0), segments.back().stats().rows};
 }
 
 PipelineStats Scheduler::stats(PipelineId id) const {

@@ -9,23 +9,20 @@
 
 #include "sched/actions.h"
 #include "sched/dealer.h"
+#include "sched/pipelines.h"
 #include "sched/segment.h"
 
 namespace headrace::sched {
 
-struct PipelineConfig {
-  std::vector<SegmentConfig> segments;
-  Dealing split;
-  int64_t most_skips = 0;         ///< Negative for any number.
-  int64_t chunk_bytes = 2 << 20;  ///< About what each consumer gets in a round of an equal split.
-
-  /// Throws Error if the place is one of a pipeline with other stages.
-  void check(const Place& place) const;
-};
-
 struct PipelineStats {
   std::vector<SegmentStats> segments;
   int64_t dropped_rows = 0;
+};
+
+/// All that will come of a pipeline's first `tasks` is among its first `rows`.
+struct Headway {
+  int64_t tasks = 0;
+  int64_t rows = 0;
 };
 
 /// What a consumer with no rows is waiting for.
@@ -40,15 +37,14 @@ using Wait = std::variant<WaitsForSource, TaskId, WaitsForRank>;
 /// It is a pure state machine, with no threads, clock or I/O. The driver reports events, then calls
 /// `advance` and carries out the actions in order. Events about a pipeline that has stopped are
 /// ignored.
-class Scheduler {
+class Scheduler final : public Pipelines {
  public:
   Scheduler(Budget& memory, PageAllocator& pages, int cores) : resources_(memory, pages, cores) {}
 
-  /// A pipeline is one pass over a plan. It stops when all its consumers have left, or by `stop`.
-  /// Its output starts at `from`, and lacks the rows in `done`. Its first task is that of `from`.
-  PipelineId start(const PipelineConfig& config, const Place& from = {}, const RowSet& done = {});
-  void stop(PipelineId id);
-  [[nodiscard]] bool running(PipelineId id) const { return pipelines_.contains(id); }
+  PipelineId start(const PipelineConfig& config) { return start(config, {}, {}); }
+  PipelineId start(const PipelineConfig& config, const Place& from, const RowSet& done) override;
+  void stop(PipelineId id) override;
+  [[nodiscard]] bool running(PipelineId id) const override { return pipelines_.contains(id); }
 
   /// The source has found more tasks, or its last.
   void add_tasks(PipelineId id, int64_t count);
@@ -65,10 +61,9 @@ class Scheduler {
   void restart(TaskId task);
   void finish(TaskId task, Failure failure);
 
-  void join(PipelineId id, int32_t rank, Appetite appetite);
+  void join(PipelineId id, int32_t rank, Appetite appetite) override;
   void take(PipelineId id, int32_t rank, int64_t rows);
-  /// Also for a consumer that has not joined, and will not.
-  void leave(PipelineId id, int32_t rank);
+  void leave(PipelineId id, int32_t rank) override;
   void spilled(PipelineId id, int32_t rank, Failure failure);
 
   void set_time(Time now) { now_ = now; }
@@ -76,7 +71,8 @@ class Scheduler {
   /// Whether `advance` may have something to do later even if no event comes.
   [[nodiscard]] bool minds_time() const;
 
-  /// These two need a pipeline that is running.
+  /// These need a pipeline that is running.
+  [[nodiscard]] Headway headway(PipelineId id) const;
   [[nodiscard]] PipelineStats stats(PipelineId id) const;
   [[nodiscard]] Wait waits_for(PipelineId id) const;
 

@@ -70,7 +70,7 @@ void Segment::skip(int64_t index, Skip skip) {
   Task* task = find(index);
   if (task == nullptr) return;
   if (has_turn(index)) {
-    tolerate(std::move(skip));
+    tolerate(std::move(skip), task->origin_task);
   } else {
     task->outputs.push_back({std::move(skip), {}});
   }
@@ -79,7 +79,9 @@ void Segment::skip(int64_t index, Skip skip) {
 void Segment::restart(int64_t index) {
   Task* task = find(index);
   if (task == nullptr) return;
-  *task = {.inputs = std::move(task->inputs), .outputs = std::move(task->outputs)};
+  *task = {.origin_task = task->origin_task,
+           .inputs = std::move(task->inputs),
+           .outputs = std::move(task->outputs)};
   waiting_.erase(index);
   restarting_.push_back(index);
 }
@@ -88,7 +90,10 @@ void Segment::finish(int64_t index, Failure failure) {
   Task* task = find(index);
   if (task == nullptr) return;
   failing_ |= failure != nullptr;
-  *task = {.outputs = std::move(task->outputs), .finished = true, .failure = std::move(failure)};
+  *task = {.origin_task = task->origin_task,
+           .outputs = std::move(task->outputs),
+           .finished = true,
+           .failure = std::move(failure)};
   waiting_.erase(index);
   --busy_workers_;
   release_in_order();
@@ -103,7 +108,7 @@ void Segment::release_in_order() {
         ahead_bytes_ -= made->block->charge.amount();
         emit(std::move(*made));
       } else {
-        tolerate(std::get<Skip>(std::move(task.outputs.front().made)));
+        tolerate(std::get<Skip>(std::move(task.outputs.front().made)), task.origin_task);
       }
     }
     if (!task.finished || task.failure) return;
@@ -127,14 +132,14 @@ void Segment::emit(Made made) {
   }
 }
 
-void Segment::tolerate(Skip skip) {
+void Segment::tolerate(Skip skip, int64_t origin_task) {
   if (fault_ || trail_.rows() == config_.row_limit) return;
   if (skips_left_ == 0) {
     fault_ = std::move(skip.failure);
     return;
   }
   if (skips_left_ > 0) --skips_left_;
-  tolerated_.push_back(std::move(skip.note));
+  tolerated_.push_back({pipeline_, std::move(skip.note), std::move(skip.failure), origin_task});
 }
 
 bool Segment::has_input() const {
@@ -146,9 +151,8 @@ bool Segment::has_input() const {
 bool Segment::input_ended() const { return input_ != nullptr ? input_->closed() : source_ended_; }
 
 bool Segment::settle(Actions& actions) {
-  for (std::string& note : std::exchange(tolerated_, {})) {
-    actions.emplace_back(Tolerate{pipeline_, std::move(note)});
-  }
+  for (Tolerate& tolerated : std::exchange(tolerated_, {}))
+    actions.emplace_back(std::move(tolerated));
   if (output_.closed()) return false;
   if (trail_.rows() == config_.row_limit) {
     close(nullptr, actions);
@@ -169,6 +173,7 @@ void Segment::close(Failure failure, Actions& actions) {
     ++index;
   }
   actions.emplace_back(Retire{pipeline_, index_});
+  closed_at_ = next_origin_task();
   open_.clear();
   waiting_.clear();
   output_.close(std::move(failure));
@@ -249,7 +254,9 @@ void Segment::start_tasks(Demand demand, Actions& actions) {
       stats_.limited_by_order |= demand != Demand::kNone;
       return;
     }
-    Task& task = open_.emplace_back();
+    const int64_t origin_task =
+        input_ == nullptr ? index : input_->front().block->start.origin.task;
+    Task& task = open_.emplace_back(Task{origin_task});
     if (input_ == nullptr) {
       --source_tasks_;
     } else {
@@ -285,6 +292,13 @@ Demand Segment::demand(Demand downstream) const {
   if (output_.closed() || failing_) return Demand::kNone;
   if (has_input()) return Demand::kNone;
   return open_.empty() && downstream == Demand::kStarved ? Demand::kStarved : Demand::kWanted;
+}
+
+std::optional<int64_t> Segment::next_origin_task() const {
+  if (output_.closed()) return closed_at_;
+  if (!open_.empty()) return open_.front().origin_task;
+  if (input_ == nullptr) return oldest_;
+  return input_->empty() ? std::nullopt : std::optional(input_->front().block->start.origin.task);
 }
 
 std::optional<int64_t> Segment::oldest() const {

@@ -90,6 +90,8 @@ class Segment {
   [[nodiscard]] bool faulted() const { return fault_ && !output_.closed(); }
   /// The oldest unfinished task, if there is one.
   [[nodiscard]] std::optional<int64_t> oldest() const;
+  /// The origin's task that its next block would come of, unless only earlier segments can tell.
+  [[nodiscard]] std::optional<int64_t> next_origin_task() const;
 
  private:
   struct Reservation {
@@ -106,6 +108,7 @@ class Segment {
     Lease ahead;
   };
   struct Task {
+    int64_t origin_task = 0;
     std::vector<Slice> inputs;  // kept until it finishes: its worker reads them in place
     std::deque<Held> outputs;   // made before its turn
     std::optional<Reservation> grant;
@@ -129,7 +132,7 @@ class Segment {
   void start_tasks(Demand demand, Actions& actions);
   void release_in_order();
   void emit(Made made);
-  void tolerate(Skip skip);
+  void tolerate(Skip skip, int64_t origin_task);
   void close(Failure failure, Actions& actions);
 
   Resources& resources_;
@@ -148,9 +151,10 @@ class Segment {
   bool failing_ = false;  // some task has failed, so later ones are pointless
   Failure fault_;         // ends the segment at once
   std::vector<int64_t> restarting_;
-  std::vector<std::string> tolerated_;  // notes that `settle` has yet to pass on
-  std::set<int64_t> waiting_;           // for memory
-  std::vector<int64_t> may_offer_;      // tasks to grant ahead of need, which saves a round trip
+  std::optional<int64_t> closed_at_;  // next_origin_task() when it closed
+  std::vector<Tolerate> tolerated_;   // those that `settle` has yet to pass on
+  std::set<int64_t> waiting_;         // for memory
+  std::vector<int64_t> may_offer_;    // tasks to grant ahead of need, which saves a round trip
   int64_t offer_bytes_ = 0;
   int64_t ahead_bytes_ = 0;
   int64_t runway_ = 0;  // the most that ahead_bytes_ has been while the next stage wanted rows

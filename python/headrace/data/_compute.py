@@ -6,19 +6,24 @@ from typing import Any
 from headrace.data import _checks, _retries
 from headrace.runtime import _gpus
 
-# Where and how eagerly Ray would place a task. One machine has no use for them.
+# Where and how eagerly Ray would place a task.
 _HINTS = {
-    "accelerator_type",
     "fallback_strategy",
     "label_selector",
     "max_calls",
     "memory",
     "name",
-    "resources",
     "scheduling_strategy",
 }
 _NOT_IMPLEMENTED = {"ray_remote_args_fn", "runtime_env"}
-_IMPLEMENTED = {"max_concurrency", "num_cpus", "num_gpus", *_retries.ARGUMENTS}
+_IMPLEMENTED = {
+    "accelerator_type",
+    "max_concurrency",
+    "num_cpus",
+    "num_gpus",
+    "resources",
+    *_retries.ARGUMENTS,
+}
 _POOL_TUNING = {
     "max_input_bytes_per_actor",
     "max_num_output_bytes_per_actor",
@@ -26,6 +31,7 @@ _POOL_TUNING = {
     "max_tasks_in_flight_per_actor",
 }
 _MOST_WORKERS_PER_CORE = 8  # for a tiny num_cpus; a size can ask for more
+_TRACE = 0.001  # of a resource that only marks its nodes
 _ASYNC_BATCHES = 4
 _ASYNC_ROWS = 16
 _MOST_LANES = 128  # each is a thread and a socket
@@ -100,6 +106,8 @@ class Workers:
     gpus: float = 0
     max_concurrency: int | None = None
     retries: _retries.Retries = dataclasses.field(default_factory=_retries.Retries)
+    resources: tuple[tuple[str, float], ...] = ()
+    """What each needs of a cluster's node. One machine has no use for them."""
 
     @property
     def fixed_size(self) -> int | None:
@@ -176,7 +184,15 @@ def workers_for(
         raise ValueError(f"compute must be a TaskPoolStrategy or ActorPoolStrategy: {compute!r}")
     if is_class and isinstance(strategy, TaskPoolStrategy):
         raise ValueError("a class keeps state in its workers, so it needs an ActorPoolStrategy")
-    return Workers(strategy, cpus, gpus, calls or None, _retries.Retries.of(remote_args))
+    retries = _retries.Retries.of(remote_args)
+    return Workers(strategy, cpus, gpus, calls or None, retries, _resources(remote_args))
+
+
+def _resources(remote_args: dict[str, Any]) -> tuple[tuple[str, float], ...]:
+    asked = dict(remote_args.get("resources") or {})
+    if kind := remote_args.get("accelerator_type"):
+        asked[f"accelerator_type:{kind}"] = _TRACE
+    return tuple((name, float(amount)) for name, amount in sorted(asked.items()) if amount > 0)
 
 
 def _from_concurrency(

@@ -15,6 +15,8 @@ class Dealing:
     equal: bool = False
     remainder: Remainder = "drop"
     global_batch_size: int | None = None
+    across_nodes: bool = False
+    """Whether its equal shares are a cluster's, which are other rows than one machine deals."""
 
     @classmethod
     def checked(cls, n: int, equal: bool, remainder: Any, global_batch_size: Any) -> "Dealing":
@@ -32,6 +34,15 @@ class Dealing:
                 f"global_batch_size={size} cannot be divided evenly among {n} consumers"
             )
         return cls(n, equal, (remainder or "drop") if equal else "keep", size)
+
+    def on_cluster(self) -> "Dealing":
+        is_own = self.equal and self.n > 1 and not self.global_batch_size
+        return dataclasses.replace(self, across_nodes=is_own)
+
+    def to_dict(self) -> dict[str, Any]:
+        """As a state holds it."""
+        fields = dataclasses.asdict(self)
+        return {name: v for name, v in fields.items() if name != "across_nodes" or v}
 
     @property
     def is_fixed(self) -> bool:

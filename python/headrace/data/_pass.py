@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 from headrace._native import core
 from headrace.data import _formats
 from headrace.data._handle import Handle
-from headrace.data._plan import Stored
+from headrace.data._plan import Plan, Stored
 from headrace.data._stats import describe_pass
 
 _T = TypeVar("_T")
@@ -35,7 +35,8 @@ class Reading(NamedTuple):
 class Pass:
     """A context manager: leaving it frees whatever was not delivered, and fills in the record.
 
-    `shuffle` is the rows of a local shuffle's buffer, if not 0, and its seed.
+    `shuffle` is the rows of a local shuffle's buffer, if not 0, and its seed. A cluster's `store`
+    gets the rows instead.
     """
 
     received: int | None = None
@@ -54,13 +55,22 @@ class Pass:
         drop_last: bool = False,
         join_strings: bool = False,
         shuffle: tuple[int, int | None] = (0, None),
+        store: int = 0,
     ) -> None:
         self._split = split
         self._record = record
         self._batches = 0
         self.is_left = False
         self.stream = core.Stream(
-            split.session, split.id, rank, batch_rows, prefetch, drop_last, join_strings, *shuffle
+            split.session,
+            split.id,
+            rank,
+            batch_rows,
+            prefetch,
+            drop_last,
+            join_strings,
+            *shuffle,
+            store,
         )
 
     def __enter__(self) -> "Pass":
@@ -134,3 +144,17 @@ class Pass:
         self.stream.drain_into(writer)
         self._batches = writer.blocks
         return Stored.of("Materialized", self._split.address, writer)
+
+
+def store(plan: Plan, record: Record) -> Stored:
+    """Runs a plan, and keeps its rows where they are made."""
+    split = plan.split()
+    if not plan.is_on_cluster:
+        with Pass(split, 0, record) as blocks:
+            return blocks.store()
+    kept = Handle(split.address, split.session.share(0))
+    with Pass(split, 0, record, store=kept.id) as blocks:
+        next(blocks, None)
+        count, rows, size, schema, digest = split.session.describe_store(kept.id)
+        blocks.count(count)
+    return Stored("Materialized", kept, count, rows, size, schema, content=(digest,))

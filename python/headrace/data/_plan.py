@@ -43,9 +43,12 @@ class Stored:
 
     @classmethod
     def of(cls, name: str, address: str, writer: core.StoreWriter) -> "Stored":
+        store = writer.handle
+        if _job.is_cluster(address):
+            store = _job.session_at(address).share(store.id)
         return cls(
             name,
-            Handle(address, writer.handle),
+            Handle(address, store),
             writer.blocks,
             *writer.describe(),
             content=(writer.digest,),
@@ -225,21 +228,33 @@ class Plan:
         """Where its next split would begin. `luck` stands in for seeds that were not given."""
         return core.Outset(self._splits[0], int.from_bytes(os.urandom(8)) if luck is None else luck)
 
-    def split(self, dealing: Dealing = WHOLE, outset: core.Outset | None = None) -> Handle:
-        """Hands the plan to the engine, which runs it once for each epoch of its consumers."""
+    def split(
+        self,
+        dealing: Dealing = WHOLE,
+        outset: core.Outset | None = None,
+        *,
+        homes: Sequence[str] = (),
+        bundle: core.Bundle | None = None,
+    ) -> Handle:
+        """Hands the plan to the engine, which runs it once for each epoch of its consumers.
+
+        On a cluster, those are expected on the nodes in `homes`, and a `bundle` makes the last step
+        a sink: see Spread in src/plan/plan.h.
+        """
         origin, address = self.origin, self._address
         session = _job.session_at(address)
+        room = _room_at(address)
         needs: list[object] = [origin.files.storage] if isinstance(origin, FileSource) else []
         if isinstance(origin, Derived):
             inputs = [plan.split() for plan in origin.inputs]
             if any(split.address != address for split in inputs):
                 raise ValueError(f"{origin.name} cannot combine datasets of different jobs")
             needs += inputs
-            start = origin.to_core(session.cores, inputs)
+            start = origin.to_core(room.cores, inputs)
         else:
-            start = origin.to_core(session.cores)
-        shipment = _Shipment(self.context, needs)
-        plan = self._fitted(start, session, shipment)
+            start = origin.to_core(room.cores)
+        shipment = _Shipment(self.context, isinstance(room, core.Capacity), needs)
+        plan = self._fitted(start, room, shipment)
         outset = outset or self.next_outset()
         self._splits[0] = outset.epoch + 1
         launch = settings = b""
@@ -250,13 +265,20 @@ class Plan:
             context, held = _pickling.dumps(self.context)
             settings = pickle.dumps((environment, context))
             needs += held
-        split = session.split(plan, dealing.to_core(), outset, launch, settings)
-        return Handle(address, split, needs)
+        common = plan, dealing.to_core(), outset, launch, settings
+        if isinstance(room, core.Capacity):
+            return Handle(address, session.spread(*common, room, list(homes), bundle), needs)
+        return Handle(address, session.split(*common), needs)
 
     def stages(self) -> list[tuple[str, bool]]:
         """Returns the name of each stage that it would run as, and whether it needs processes."""
-        session = _job.session_at(self._address)
-        return session.stages(self._fitted(self.origin.to_core(session.cores), session, None))
+        room = _room_at(self._address)
+        plan = self._fitted(self.origin.to_core(room.cores), room, None)
+        return _job.session_at(self._address).stages(plan)
+
+    @property
+    def is_on_cluster(self) -> bool:
+        return _job.is_cluster(self._address)
 
     @property
     def _address(self) -> str:
@@ -264,11 +286,11 @@ class Plan:
         return first.store.address if isinstance(first, Stored) else _job.current().address
 
     def _fitted(
-        self, origin: core.Origin, session: core.Session, shipment: "_Shipment | None"
+        self, origin: core.Origin, room: "_Room", shipment: "_Shipment | None"
     ) -> core.Plan:
-        plan = self._within(session.gpus)
-        gpus = plan._gpus_to_grow_into(session.gpus)
-        return plan._to_core(origin, session.cores, gpus, shipment)
+        plan = self._within(room.gpus)
+        gpus = plan._gpus_to_grow_into(room.gpus)
+        return plan._to_core(origin, room.cores, gpus, shipment)
 
     def _within(self, gpus: int) -> "Plan":
         steps = [
@@ -305,11 +327,21 @@ class Plan:
         )
 
 
+_Room = core.Session | core.Capacity
+
+
+def _room_at(address: str) -> _Room:
+    """Returns what has the job's cores and GPUs."""
+    session = _job.session_at(address)
+    return session.capacity() if _job.is_cluster(address) else session
+
+
 @dataclasses.dataclass
 class _Shipment:
     """What a plan's pickled functions refer to, and the modules that they are likely to import."""
 
     context: DataContext
+    is_for_cluster: bool
     needs: list[object] = dataclasses.field(default_factory=list)
     preload: set[str] = dataclasses.field(default_factory=set)
 
@@ -372,4 +404,5 @@ def _step_to_core(step: Step, cores: int, gpus: float, shipment: _Shipment | Non
         step.workers.gpus,
         step.workers.retries.most,
         step.keeps_places,
+        dict(step.workers.resources) if shipment and shipment.is_for_cluster else {},
     )

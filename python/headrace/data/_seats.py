@@ -10,7 +10,7 @@ from headrace.data._fingerprint import Fingerprint
 from headrace.data._handle import Handle
 from headrace.data._native_steps import Columns, Limit
 from headrace.data._pass import Pass, Reading, Record
-from headrace.data._plan import Plan
+from headrace.data._plan import Apply, Plan
 from headrace.data._schema import Schema, schema_of
 from headrace.data._state import State
 
@@ -109,8 +109,12 @@ class WholeSeat(Seat):
     dealing = WHOLE
     rank = 0
 
-    def __init__(self, plan: Plan, record: Record) -> None:
+    def __init__(
+        self, plan: Plan, record: Record, sink: tuple[Apply, core.Bundle] | None = None
+    ) -> None:
+        """With a `sink`, its passes give receipts, and its positions are still the plan's."""
         super().__init__(record)
+        self._sink = sink
         self.plan = plan
         self._luck: int | None = None
         self._restored: core.Position | None = None
@@ -128,7 +132,9 @@ class WholeSeat(Seat):
 
     def _next_split(self) -> Handle:
         start = self._next_start()
-        split = self.plan.split(WHOLE, start.outset)
+        step, bundle = self._sink or (None, None)
+        plan = self.plan if step is None else self.plan.then(step)
+        split = plan.split(WHOLE, start.outset, bundle=bundle)
         if self._restored is None:
             return split
         self._restored = None

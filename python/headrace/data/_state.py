@@ -26,7 +26,7 @@ class State:
     def to_dict(self, fingerprint: Fingerprint) -> dict[str, Any]:
         state: dict[str, Any] = {
             "version": VERSION,
-            "split": dataclasses.asdict(self.dealing),
+            "split": self.dealing.to_dict(),
             "rank": self.rank,
             **_position_to_dict(self.position),
         }
@@ -67,6 +67,12 @@ class State:
         """Raises ValueError unless an iterator at this place of such a split has the same rows."""
         saved = dataclasses.asdict(self.dealing) | {"rank": self.rank}
         for name, value in (dataclasses.asdict(dealing) | {"rank": rank}).items():
+            if saved[name] != value and name == "across_nodes":
+                raise ValueError(
+                    f"This state was saved on {'one machine' if value else 'a cluster'}, where an "
+                    "equal split deals other shares. Pass the states of all the consumers to "
+                    "streaming_split(resume_from=)."
+                )
             if saved[name] != value and (name == "n" or dealing.n > 1):
                 advice = "Give each iterator its own state, or pass" if name == "rank" else "Pass"
                 raise ValueError(

@@ -24,6 +24,12 @@ def describe_pass(stream: core.Stream, batches: int) -> str:
         f"Consumer: {batches:,} batches; waited {stream.waited_seconds:.3f} s "
         f"of the pass's {stats.seconds:.3f} s"
     )
+    if stats.nodes:
+        share = stats.crossed_bytes / max(stats.handed_bytes, 1)
+        lines.append(
+            f"Nodes: {stats.nodes:,}; crossed between them: {_size(stats.crossed_bytes)} "
+            f"of {_size(stats.handed_bytes)} ({share:.2%})"
+        )
     if stats.dropped_rows:
         lines.append(f"Dropped to make the shares equal: {stats.dropped_rows:,} rows")
     if stats.skips:

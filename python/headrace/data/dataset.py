@@ -13,7 +13,7 @@ from headrace.data._bundles import RefBundle, bundle_of
 from headrace.data._dealing import Dealing, Remainder
 from headrace.data._fingerprint import Fingerprint
 from headrace.data._origins import FileSource
-from headrace.data._pass import Pass, Record
+from headrace.data._pass import Pass, Record, store
 from headrace.data._plan import Plan, Step, Stored
 from headrace.data._schema import Schema, describe, schema_of
 from headrace.data._seats import SplitSeat, count_rows, required
@@ -113,12 +113,13 @@ class Dataset(Transforms, Splits, Summaries, Writes, Sinks):
         global_batch_size: int | None = None,
         resume_from: Iterable[Mapping[str, Any]] | None = None,
     ) -> list[DataIterator]:
-        """Returns `n` iterators that share each epoch's rows, for any process of this machine.
+        """Returns `n` iterators that share each epoch's rows, for any process of the job.
 
         With `equal`, each gets exactly `rows // n`, the same ones on every run. The `remainder` is
         dropped, or with "keep" goes to the first ranks, or with "pad" is repeated until all have
         one row more. Without `equal`, blocks go to whoever asks, and no row is dropped. The
-        iterators need not start together. `locality_hints` has no effect on one machine.
+        iterators need not start together. On a cluster, `locality_hints` are the ids of the nodes
+        that they will be read on.
 
         With `global_batch_size`, the kth batches of `global_batch_size // n` rows together hold the
         same rows for every `n`. `resume_from` takes the `state_dict()` of every iterator of an
@@ -133,7 +134,10 @@ class Dataset(Transforms, Splits, Summaries, Writes, Sinks):
         plan = self._plan.ordered() if global_batch_size else self._plan
         fingerprint = Fingerprint.of(plan) if plan.is_ordered else None
         outset = None if resume_from is None else merged(resume_from, required(fingerprint))
-        split = plan.split(dealing, outset)
+        if plan.is_on_cluster:
+            dealing = dealing.on_cluster()
+        homes = [hint if isinstance(hint, str) else "" for hint in locality_hints or ()]
+        split = plan.split(dealing, outset, homes=homes)
         known = self.schema(fetch_if_missing=False)
         seats = [
             SplitSeat(split, dealing, rank, known, fingerprint, plan.changes_by_epoch)
@@ -217,8 +221,7 @@ class Dataset(Transforms, Splits, Summaries, Writes, Sinks):
         >>> headrace.data.range(6, override_num_blocks=3).materialize().num_blocks()
         3
         """
-        with self._pass(self._plan) as blocks:
-            stored = blocks.store()
+        stored = store(self._plan, self._record)
         if stored.schema is None and (known := self._plan.metadata().known_schema()):
             stored = Stored.put(stored.name, [known], 0)
         stored = dataclasses.replace(stored, is_repartitioned=self._plan.is_repartitioned)

@@ -1,7 +1,8 @@
-"""The job that this process belongs to: one engine, and the template that forks its processes."""
+"""The job that this process belongs to: its machine's engine, and the template that forks for it."""
 
 import atexit
 import dataclasses
+import json
 import os
 import pickle
 import sys
@@ -10,7 +11,8 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 
 from headrace._native import core
-from headrace.runtime import _door, _gpus, _scratch
+from headrace.exceptions import EngineError
+from headrace.runtime import _door, _gpus, _membership, _scratch
 from headrace.runtime._environment import Environment
 
 # These keep the template's imports from starting threads, which a fork would not copy.
@@ -25,6 +27,8 @@ _TEMPLATE_PROGRAM = (
     "import gc, sys; gc.disable(); sys.path[:] = sys.argv[1:]; "
     "from headrace.runtime._template import main; main()"
 )
+_CLUSTER = "cluster/"
+"""It and a job's name make an address that leads each process to its own node's engine."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -120,8 +124,37 @@ def active() -> Job | None:
 
 def current() -> Job:
     """Returns this process's job, starting one with the default settings if there is none."""
+    if _job is None and _membership.on_ray():
+        if cluster_name() is None:
+            from headrace.cluster import _connect
+
+            _connect.ensure()
+        attach(f"{_CLUSTER}{cluster_name()}")
     with _lock:
         return _job or start()
+
+
+def cluster_name() -> str | None:
+    """Returns the name of the job, if it runs on a cluster."""
+    return os.environ.get(_membership.JOB)
+
+
+def is_cluster(address: str) -> bool:
+    return address.startswith(_CLUSTER)
+
+
+def address_on_node(name: str, node_id: str) -> str:
+    return f"headrace-{name}-{node_id}"
+
+
+def new_launcher(spill_folder: str) -> core.Launcher:
+    """Starts a template."""
+    variables = {**os.environ, **_TEMPLATE_VARIABLES}
+    variables[_scratch.VARIABLE] = _scratch.choose(spill_folder)
+    return core.Launcher(
+        [os.fsencode(word) for word in (sys.executable, "-c", _TEMPLATE_PROGRAM, *sys.path)],
+        [os.fsencode(f"{name}={value}") for name, value in variables.items()],
+    )
 
 
 def start(
@@ -136,12 +169,7 @@ def start(
         assert _job is None
         devices = _gpus.find(gpus)
         spill_folder = os.path.abspath(spill_folder or tempfile.gettempdir())
-        variables = {**os.environ, **_TEMPLATE_VARIABLES}
-        variables[_scratch.VARIABLE] = _scratch.choose(spill_folder)
-        launcher = core.Launcher(
-            [os.fsencode(word) for word in (sys.executable, "-c", _TEMPLATE_PROGRAM, *sys.path)],
-            [os.fsencode(f"{name}={value}") for name, value in variables.items()],
-        )
+        launcher = new_launcher(spill_folder)
         engine = core.Engine(launcher, cores, budget, spill_folder, devices)
         _job = Job(engine.address, engine, launcher)
         _door.of(_job)  # a worker may be the first to want tasks, actors or objects
@@ -156,10 +184,10 @@ def attach(address: str) -> None:
 
 @atexit.register
 def stop() -> None:
-    """Ends the driver's job and all its processes. Elsewhere it does nothing."""
+    """Ends the driver's job and all its processes. Elsewhere it only forgets a cluster's."""
     global _job
     job = _job
-    if job is not None and job.is_driver:
+    if job is not None and (job.is_driver or is_cluster(job.address)):
         try:
             job._stop()
         finally:
@@ -172,9 +200,28 @@ def session_at(address: str) -> core.Session:
     """Returns this process's connection to an engine, which need not be that of its own job."""
     with _lock:
         if address not in _sessions:
-            _sessions[address] = core.Session(address)
+            _sessions[address] = (_on_node if is_cluster(address) else core.Session)(address)
             _secrets.add(_sessions[address].secret)
         return _sessions[address]
+
+
+def _on_node(address: str) -> core.Session:
+    name, ray = address.removeprefix(_CLUSTER), sys.modules.get("ray")
+    is_connected = ray is not None and "ray._raylet" in sys.modules and ray.is_initialized()
+    if _membership.NODE in os.environ or not is_connected:
+        way_in = json.loads(os.environ.get(_membership.WAY_IN, "{}"))
+        return core.Session(
+            address_on_node(name, os.environ.get(_membership.NODE, way_in.get("node", "")))
+        )
+    assert ray is not None
+    node_id = ray.get_runtime_context().get_node_id()
+    try:
+        return core.Session(address_on_node(name, node_id))
+    except EngineError:
+        from headrace.cluster import _engines
+
+        _engines.await_node(name, node_id)
+    return core.Session(address_on_node(name, node_id))
 
 
 def secret() -> str:

@@ -35,7 +35,7 @@ class Shard:
                 if assembler.width:
                     writer.cache(values)
         self.columns = [Column.of(seen) for seen in assembler.finish()]
-        self._cache: Plan | None = Plan(Stored.of("Features", blocks.address, writer))
+        self._cache: Plan | None = Plan(Stored.of("Features", blocks.session.address, writer))
 
     def close(self) -> None:
         """Gives the cache's memory and disk back."""

@@ -1,0 +1,88 @@
+"""The engine of one node, inside its actor."""
+
+import concurrent.futures
+import contextlib
+import dataclasses
+import os
+import tempfile
+import threading
+import time
+from typing import Any
+
+from headrace._native import core
+from headrace.cluster import _mail
+from headrace.cluster._ray import ray
+from headrace.exceptions import EngineError
+from headrace.runtime import _gpus, _job, _membership, _scratch
+
+_ERRANDS_AT_ONCE = 6
+_RETRY_SECONDS = 0.2
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """What all of a job's nodes are told."""
+
+    job: str
+    secret: str
+    budget: int | None
+    spill_folder: str | None
+
+
+class Node:
+    def __init__(
+        self, settings: Settings, coordinator: Any, number: int, cores: int, gpus: int
+    ) -> None:
+        node_id = ray.get_runtime_context().get_node_id()
+        os.environ.update({_membership.JOB: settings.job, _membership.NODE: node_id})
+        spill_folder = settings.spill_folder or tempfile.gettempdir()
+        os.makedirs(spill_folder, exist_ok=True)
+        self._job = settings.job
+        self._launcher = _job.new_launcher(spill_folder)
+        self._engine = core.Node(
+            self._launcher,
+            number,
+            max(cores, 1),
+            settings.budget,
+            spill_folder,
+            _gpus.find(gpus),
+            _job.address_on_node(settings.job, node_id),
+            settings.secret,
+        )
+        self.budget = core.Session(self._engine.address).budget
+        self.inbox = _mail.Inbox(self._engine.give)
+        self.has_stopped = threading.Event()
+        self.lend = self._engine.lend
+        self._peers: dict[int, Any] = {}
+        _mail.in_background(self._send, coordinator, number)
+        _mail.in_background(self._run_errands)
+
+    def stop(self) -> None:
+        self._engine.stop()
+        self._launcher.stop()
+        _scratch.remove()
+
+    def _send(self, coordinator: Any, number: int) -> None:
+        try:
+            for turn, batch in enumerate(iter(self._engine.take_mail, None), 1):
+                coordinator.receive.remote(number, turn, batch)
+        finally:
+            self.has_stopped.set()
+
+    def _run_errands(self) -> None:
+        threads = concurrent.futures.ThreadPoolExecutor(_ERRANDS_AT_ONCE, "headrace-errand")
+        for errands in iter(self._engine.take_errands, None):
+            for errand in errands:
+                threads.submit(self._fetch, *errand)
+
+    def _fetch(self, ticket: int, number: int, request: bytes) -> None:
+        with contextlib.suppress(EngineError):  # the job has ended
+            try:
+                if number not in self._peers:
+                    self._peers[number] = ray.get_actor(_mail.actor_name(self._job, number))
+                parcel = ray.get(self._peers[number].lend.remote(request))
+            except Exception:
+                time.sleep(_RETRY_SECONDS)  # the coordinator may not know of the loss yet
+                self._engine.fail_errand(ticket)
+            else:
+                self._engine.end_errand(ticket, parcel)

@@ -1,0 +1,208 @@
+#include "cluster/exchange.h"
+
+#include <algorithm>
+
+#include "block/row_keys.h"
+#include "os/wire.h"
+
+namespace headrace::cluster {
+namespace {
+
+using Given = protocol::DerivedTask::Given;
+
+/// A range, and a run of input that is divided at once, is about this many blocks.
+constexpr int64_t kBlocksPerRange = 32;
+/// The coordinator keeps a record for each range of each run. Larger ranges are sorted on disk.
+constexpr int64_t kMostRanges = 512;
+constexpr int64_t kSamplesPerRange = 32;
+
+bool is_plain(const Cut& cut) { return cut.rows == 0 && cut.parts == 0 && cut.boundaries.empty(); }
+
+/// How the rows are divided, or nothing if one node must see them all.
+std::optional<Scatter> scatter_for(const Derivation& derivation) {
+  if (const auto* sort = std::get_if<Sort>(&derivation); sort && is_plain(sort->cut)) {
+    return Scatter{sort->keys};
+  }
+  if (const auto* shuffle = std::get_if<ShuffleRows>(&derivation);
+      shuffle && is_plain(shuffle->cut)) {
+    return Scatter{.seed = shuffle->seed};
+  }
+  const auto* combine = std::get_if<Combine>(&derivation);
+  if (combine == nullptr || combine->fold.keys.empty()) return std::nullopt;
+  return Scatter{ascending(combine->fold.keys)};
+}
+
+class Exchange final : public Supply {
+ public:
+  Exchange(Means means, const Split::Contents& contents, Lots lots, Scatter scatter)
+      : fleet_(means.fleet),
+        name_(contents.plan->origin.name),
+        block_bytes_(contents.plan->block_bytes),
+        lots_(std::move(lots)),
+        scatter_(std::move(scatter)) {
+    input_.emplace(
+        means, Catalog::item_of<Split>(contents.inputs.at(0))->contents(),
+        Pass::Start{
+            .epoch = lots_.epoch.of_input(0), .fills_store = true, .lot_bytes = range_bytes()});
+  }
+
+  std::optional<Draft> next(int64_t tasks) override {
+    try {
+      if (input_) gather_input();
+      while (step_ && run_step()) end_step();
+    } catch (const Error& error) {
+      failure_ = std::make_shared<Error>(error);
+      ranges_.emplace(std::deque<Draft>());
+      step_.reset();
+      input_.reset();
+    }
+    return ranges_ ? ranges_->next(tasks) : std::nullopt;
+  }
+  [[nodiscard]] bool has_ended() const override { return ranges_ && ranges_->has_ended(); }
+  [[nodiscard]] sched::Failure failure() const override { return failure_; }
+  [[nodiscard]] std::string awaited() const override {
+    if (input_) return input_->awaited();
+    return step_ ? step_->awaited() : std::string();
+  }
+  [[nodiscard]] PassStats stats() const override { return input_ ? input_->stats() : stats_; }
+  std::vector<std::string> take_warnings() override { return std::exchange(warnings_, {}); }
+
+ private:
+  [[nodiscard]] int64_t range_bytes() const { return kBlocksPerRange * block_bytes_; }
+  [[nodiscard]] Draft::Job job(std::vector<Piece> pieces, Given given) const {
+    return {.source = {wire::encode(protocol::DerivedTask{lots_.epoch, std::move(given)})},
+            .pieces = std::move(pieces)};
+  }
+
+  void gather_input() {
+    input_->release();
+    input_->fill(store_);
+    std::ranges::move(input_->take_warnings(), std::back_inserter(warnings_));
+    if (!input_->output().closed()) return input_->schedule({}, /*is_awaited=*/true);
+    stats_ = input_->stats();
+    if (const sched::Failure failure = input_->output().failure()) throw Error(*failure);
+    input_.reset();
+    schema_ = store_.describe().input.schema;
+    scatter_.parts = std::clamp<int64_t>(
+        std::min(divide_up(store_.bytes, range_bytes()), store_.rows), 1, kMostRanges);
+    if (scatter_.parts > 1) return scatter_.keys.empty() ? begin_scatter() : begin_sample();
+    end({std::move(store_.blocks)}, {schema_});
+  }
+
+  void begin_step(const std::string& verb, Derivation derivation, std::deque<Draft> drafts) {
+    PhysicalPlan plan{.origin = {name_, DerivedInput{std::move(derivation)}},
+                      .segments = {{.name = name_ + "->" + verb}},
+                      .block_bytes = block_bytes_};
+    step_.emplace(fleet_, std::make_shared<Crew>(fleet_, Crew::Terms{std::move(plan)}),
+                  std::make_unique<ListSupply>(std::move(drafts)), Stage::Config{});
+  }
+
+  /// Takes one row from a random place in each of many equal stretches.
+  void begin_sample() {
+    const int64_t count = std::clamp(store_.rows / kSamplesPerRange, scatter_.parts,
+                                     scatter_.parts * kSamplesPerRange);
+    std::vector<Piece> sample;
+    auto block = store_.blocks.begin();
+    for (int64_t index = 0, before = 0; index < count; ++index) {
+      const int64_t first = part_start(store_.rows, count, index);
+      const auto stretch = static_cast<uint64_t>(part_start(store_.rows, count, index + 1) - first);
+      const int64_t row = first + static_cast<int64_t>(random_at(0, index) % stretch);
+      while (row >= before + block->rows) before += (block++)->rows;
+      sample.push_back({block->hold, block->first + row - before, 1});
+    }
+    begin_step("Sample", FindSplitters{scatter_.keys, scatter_.parts},
+               {{.jobs = {job(std::move(sample), {schema_})}}});
+  }
+
+  void begin_scatter(std::optional<Piece> splitters = {}) {
+    std::deque<Draft> drafts;
+    std::vector<Piece> run;
+    int64_t run_bytes = 0;
+    int64_t first_row = 0;
+    int64_t rows = 0;
+    const auto end_run = [&] {
+      if (splitters) run.push_back(*splitters);
+      const Given given{schema_, std::exchange(first_row, rows), splitters.has_value()};
+      drafts.push_back(
+          {{job(std::exchange(run, {}), given)}, std::ssize(drafts), std::ssize(drafts)});
+      run_bytes = 0;
+    };
+    for (Piece& block : std::exchange(store_.blocks, {})) {
+      const Ref ref = block.ref();
+      // Short runs would multiply the records, so those are rather moved.
+      const bool leaves_node = run_bytes > range_bytes() / 4 && run.back().ref().node != ref.node;
+      if (run_bytes >= range_bytes() || leaves_node) end_run();
+      run_bytes += ref.bytes;
+      rows += block.rows;
+      run.push_back(std::move(block));
+    }
+    end_run();
+    scattered_.resize(scatter_.parts);
+    begin_step("Scatter", scatter_, std::move(drafts));
+  }
+
+  /// Returns whether it has ended. The sample's one block stays in its output.
+  bool run_step() {
+    const bool has_ended = step_->release();
+    while (!scattered_.empty() && !step_->output().empty()) {
+      const sched::Slice slice = step_->output().pop();
+      scattered_.at(slice.block->start.origin.notes.at(0)).push_back(Block::piece_of(slice));
+    }
+    step_->schedule({}, /*is_awaited=*/true);
+    return has_ended;
+  }
+
+  void end_step() {
+    stats_.add(step_->stats());
+    if (const sched::Failure failure = step_->output().failure()) throw Error(*failure);
+    if (scattered_.empty()) return begin_scatter(Block::piece_of(step_->output().front()));
+    step_.reset();
+    end(std::exchange(scattered_, {}), {});
+  }
+
+  void end(std::vector<std::vector<Piece>> ranges, const Given& given) {
+    // Task 0 is the whole, as on one machine, so a place shows whether it is one of a range.
+    const int64_t first_number = ranges.size() > 1 ? 1 : 0;
+    const Waypoint& from = lots_.from;
+    if (from != Waypoint{} && (from.task > 0) != (first_number > 0)) {
+      throw Error(ErrorKind::kInvalid,
+                  "cannot resume: the state was saved where " + name_ +
+                      " was divided otherwise, as it is on one machine and on a cluster");
+    }
+    std::deque<Draft> drafts;
+    for (int64_t index = 0; index < std::ssize(ranges); ++index) {
+      const int64_t number = first_number + index;
+      if (number < from.task || (first_number > 0 && ranges[index].empty())) continue;
+      drafts.push_back({{job(std::move(ranges[index]), given)}, number - from.task, index});
+      if (number == from.task) drafts.back().jobs.front().from = from;
+    }
+    ranges_.emplace(std::move(drafts));
+  }
+
+  Fleet& fleet_;
+  std::string name_;
+  int64_t block_bytes_;
+  Lots lots_;
+  Scatter scatter_;
+  std::optional<Pass> input_;
+  Store store_;
+  std::optional<std::string> schema_;
+  std::optional<Stage> step_;
+  std::vector<std::vector<Piece>> scattered_;
+  std::optional<ListSupply> ranges_;
+  sched::Failure failure_;
+  PassStats stats_;
+  std::vector<std::string> warnings_;
+};
+
+}  // namespace
+
+std::unique_ptr<Supply> exchange_supply(Means means, const Split::Contents& contents,
+                                        const Lots& lots) {
+  const auto& input = std::get<DerivedInput>(contents.plan->origin.input);
+  std::optional<Scatter> scatter = scatter_for(input.derivation);
+  if (!scatter) return nullptr;
+  return std::make_unique<Exchange>(means, contents, lots, std::move(*scatter));
+}
+
+}  // namespace headrace::cluster
