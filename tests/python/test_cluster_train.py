@@ -145,7 +145,7 @@ def test_worker_goes_where_its_gpu_is(cluster):
         ({"accelerator_type": "T4"}, "accelerator_type:T4, and the nodes have 0"),
         ({"num_workers": 3, "placement_strategy": "STRICT_PACK"}, "none holds more than 2"),
         ({"num_workers": 3, "placement_strategy": "STRICT_SPREAD"}, "needs 3 nodes, and only 2"),
-        ({"label_selector": {"zone": "!in(a, b)"}}, "no node has the labels"),
+        ({"label_selector": {"zone": "!in(a,b)"}}, "no node has the labels"),
         ({"use_gpu": True, "label_selector": {"zone": "a"}}, "1 GPU, and the nodes with the la"),
     ],
 )

@@ -134,11 +134,11 @@ def _too_small(
 
 
 def _matches(labels: Mapping[str, str], selector: Mapping[str, str]) -> bool:
-    """A condition is a value or `in(a, b)`, and `!` before it turns it round."""
+    """A condition is a value or `in(a,b)`, and `!` before it turns it round."""
     for key, condition in selector.items():
         text = condition.removeprefix("!")
         values = text[3:-1].split(",") if text.startswith("in(") else [text]
-        if (labels.get(key) in [value.strip() for value in values]) == condition.startswith("!"):
+        if (labels.get(key) in values) == condition.startswith("!"):
             return False
     return True
 
