@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <ranges>
 
 #include "headrace/error.h"
@@ -64,20 +65,31 @@ std::string Commit::path_of(const std::string& name) const {
 std::string Commit::name_of(const std::string& name) const { return files_.name_of(path_of(name)); }
 
 std::string Commit::stage(const std::string& name) {
+  if (appends_ && files_.publishes_on_close()) return visible_.emplace_back(path_of(name));
+  // With no extension, so that even a reader that looks in hidden folders passes it by.
+  std::string path = staging_ + "/new-" + std::to_string(next_staged_++);
+  adopt(name, path);
+  return path;
+}
+
+std::string Commit::share() {
+  is_shared_ = true;
+  return staging_ + "/shared-";
+}
+
+void Commit::adopt(const std::string& name, const std::string& path) {
   if (appends_) visible_.push_back(path_of(name));
-  if (appends_ && files_.publishes_on_close()) return path_of(name);
   for (size_t end = name.find('/'); end != std::string::npos; end = name.find('/', end + 1)) {
     const auto [folder, is_new] = folders_.insert(name.substr(0, end));
     if (is_new && !files_.is_remote() && !files_.find(path_of(*folder))) {
       made_folders_.push_back(path_of(*folder));
     }
   }
-  // With no extension, so that even a reader that looks in hidden folders passes it by.
-  return staged_[name] = staging_ + "/new-" + std::to_string(next_staged_++);
+  staged_[name] = path;
 }
 
 void Commit::closed(const std::string& name, const std::string& path) {
-  if (appends_ && !files_.publishes_on_close()) place(name, path);
+  if (appends_ && path != path_of(name)) place(name, path);
 }
 
 void Commit::place(const std::string& name, const std::string& path) const {
@@ -191,7 +203,12 @@ void Commit::warn(const std::string& text) const {
 
 void Commit::remove_staging() {
   lock_.reset();  // on NFS an open file would keep the folder
-  if (!files_.publishes_on_close() || next_staged_ > 0 || !set_aside_.empty()) {
+  if (is_shared_ && !files_.is_remote()) {
+    // A delegate that is still at work would add files as fast as they are removed.
+    const std::string closed = staging_ + "-closed";
+    if (::rename(staging_.c_str(), closed.c_str()) == 0) staging_ = closed;
+  }
+  if (!files_.publishes_on_close() || is_shared_ || next_staged_ > 0 || !set_aside_.empty()) {
     try_each_file(files_, 1,
                   [&](size_t /*index*/) { files_.remove({.path = staging_, .is_folder = true}); });
   }

@@ -45,6 +45,8 @@ class Commit final : public Placement {
   ~Commit() override;
 
   std::string stage(const std::string& name) override;
+  std::string share() override;
+  void adopt(const std::string& name, const std::string& path) override;
   void closed(const std::string& name, const std::string& path) override;
   [[nodiscard]] std::string location(const std::string& name) const override;
   void discard(const std::string& location) override;
@@ -83,6 +85,7 @@ class Commit final : public Placement {
   std::vector<std::string> visible_;  // paths that may hold a new file
   std::vector<Move> set_aside_;       // tried, though perhaps not done
   std::vector<std::string> made_folders_;
+  bool is_shared_ = false;
   bool published_ = false;
 };
 

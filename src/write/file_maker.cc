@@ -2,6 +2,7 @@
 
 #include <arrow/table.h>
 
+#include "block/ipc.h"
 #include "block/schema.h"
 #include "headrace/error.h"
 #include "os/interrupt.h"
@@ -37,6 +38,27 @@ void FileMaker::add(const Table& block) {
   if (block->num_rows() > 0) cutter_.add(stream_.admit(block));
 }
 
+void FileMaker::adopt(const Receipt& receipt) {
+  throw_if_interrupted();
+  end_files();  // those of recalled rows, which come first
+  stream_.widen_to(decode_schema(receipt.rows_schema));
+  Schema& schema = adopted_[receipt.files_schema];
+  if (!schema) schema = decode_schema(receipt.files_schema);
+  for (const Receipt::File& file : receipt.files) {
+    const std::string name = name_next(file.folder, schema, /*has_ended=*/true);
+    placement_.adopt(name, file.path);
+    writers_.adopt(placement_.name_of(name), [&placement = placement_, name, path = file.path] {
+      placement.closed(name, path);
+    });
+  }
+}
+
+std::string FileMaker::name_next(const std::string& folder, const Schema& schema, bool has_ended) {
+  const int64_t index = made_.empty() ? 0 : made_.back().index + 1;
+  made_.push_back({folder + options_.name_file(folder, index), index, schema, has_ended});
+  return made_.back().name;
+}
+
 void FileMaker::update_schema() {
   if (std::exchange(seen_, stream_.current()) == stream_.current()) return;
   const auto columns =
@@ -66,9 +88,7 @@ void FileMaker::write(Part part) {
     note_end(part.folder, open);
   }
   if (!open.file) {
-    const int64_t index = made_.empty() ? 0 : made_.back().index + 1;
-    const std::string name = part.folder + options_.name_file(part.folder, index);
-    made_.push_back({name, index, schema_, /*has_ended=*/false});
+    const std::string name = name_next(part.folder, schema_, /*has_ended=*/false);
     open = {begin(name), stored_, made_.size() - 1};
   }
   for (const Table& table : part.tables) open.rows += table->num_rows();

@@ -10,6 +10,7 @@
 #include "memory/recycling_pool.h"
 #include "write/file_writers.h"
 #include "write/placement.h"
+#include "write/receipt.h"
 #include "write/short_files.h"
 #include "write/stream_schema.h"
 #include "write/write_options.h"
@@ -36,6 +37,8 @@ class FileMaker {
   void recall_rows(const std::string& folder, const Table& rows);
 
   void add(const Table& block);
+  /// Names the files that another process has made of the next rows, and treats them as its own.
+  void adopt(const Receipt& receipt);
   /// Gives each row so far to a file, which need not end.
   void place_rows() { cutter_.place_rows(); }
   /// More blocks may follow.
@@ -62,6 +65,8 @@ class FileMaker {
   };
 
   void update_schema();
+  /// Adds the folder's next file to `made_`, and returns its name.
+  std::string name_next(const std::string& folder, const Schema& schema, bool has_ended);
   std::shared_ptr<FileWriters::File> begin(const std::string& name);
   void write(Part part);
   void note_end(const std::string& folder, const Open& open);
@@ -77,6 +82,7 @@ class FileMaker {
   Schema schema_;  // without the partition columns
   Schema stored_;
   std::vector<File> made_;
+  std::map<std::string, Schema> adopted_;  // by their bytes, so that equal ones are one object
   std::map<std::string, Open> open_;
   FileWriters writers_;
   FileCutter cutter_;

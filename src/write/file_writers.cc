@@ -66,11 +66,13 @@ class FileWriters::File {
   }
 
   void close() {
-    put(joiner_->finish());
-    while (const Bytes more = joiner_->rest()) put(more);
-    joiner_ = nullptr;
-    check(out_->Close(), "cannot write " + name);
-    out_ = nullptr;
+    if (joiner_) {
+      put(joiner_->finish());
+      while (const Bytes more = joiner_->rest()) put(more);
+      joiner_ = nullptr;
+      check(out_->Close(), "cannot write " + name);
+      out_ = nullptr;
+    }
     on_closed_();
   }
 
@@ -135,6 +137,11 @@ void FileWriters::append(const std::shared_ptr<File>& file, std::vector<Table> t
   encoders_.submit([this, id, file, tables = std::move(tables)]() mutable {
     run([&] { encode(id, *file, std::move(tables)); });
   });
+}
+
+void FileWriters::adopt(std::string name, std::function<void()> on_closed) {
+  append(std::make_shared<File>("", std::move(name), nullptr, nullptr, std::move(on_closed)), {}, 0,
+         /*ends_file=*/true);
 }
 
 void FileWriters::wait() {

@@ -37,6 +37,8 @@ class FileWriters {
   /// Waits for room. With no tables it only ends the file. The tables are conformed to its schema.
   void append(const std::shared_ptr<File>& file, std::vector<Table> tables, int64_t bytes,
               bool ends_file);
+  /// For a file that is complete already: only calls `on_closed`, as for any other.
+  void adopt(std::string name, std::function<void()> on_closed);
   /// Returns when all that was appended has been written.
   void wait();
   /// Throws the first failure of any thread, as the two above do.

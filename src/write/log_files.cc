@@ -72,15 +72,7 @@ void LogFiles::refuse_to_share() const {
 
 std::string LogFiles::write(int64_t number, const std::string& text) const {
   std::string path = log_folder(folder_) + "/" + std::to_string(number) + "-" + run_id_;
-  const auto out = files_.create(path);
-  try {
-    const std::string context = "cannot write " + files_.name_of(path);
-    check(out->Write(text.data(), std::ssize(text)), context);
-    check(out->Close(), context);
-  } catch (...) {
-    std::ignore = out->Abort();
-    throw;
-  }
+  write_small_file(files_, path, text);
   return path;
 }
 

@@ -114,10 +114,17 @@ std::string LoggedCommit::name_of(const std::string& name) const {
 }
 
 std::string LoggedCommit::stage(const std::string& name) {
-  std::string path = staged_path(staged_[name] = new_staged_name());
+  std::string path = staged_path(new_staged_name());
+  adopt(name, path);
+  return path;
+}
+
+std::string LoggedCommit::share() { return staged_path(resumption_.run_id + "-shared-"); }
+
+void LoggedCommit::adopt(const std::string& name, const std::string& path) {
+  staged_[name] = path.substr(path.rfind('/') + 1);
   const std::scoped_lock lock(mutex_);
   in_hand_[name] = closing_[path].get_future();
-  return path;
 }
 
 void LoggedCommit::closed(const std::string& name, const std::string& path) {

@@ -29,6 +29,8 @@ class LoggedCommit final : public Placement {
                Notices notices);
 
   std::string stage(const std::string& name) override;
+  std::string share() override;
+  void adopt(const std::string& name, const std::string& path) override;
   void closed(const std::string& name, const std::string& path) override;
   /// Only for a file of a commit that is over.
   [[nodiscard]] std::string location(const std::string& name) const override;

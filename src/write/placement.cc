@@ -1,8 +1,11 @@
 #include "write/placement.h"
 
+#include <arrow/io/interfaces.h>
+
 #include <atomic>
 #include <exception>
 
+#include "block/block.h"
 #include "headrace/error.h"
 #include "os/interrupt.h"
 #include "os/threads.h"
@@ -16,6 +19,18 @@ constexpr size_t kRemoteThreads = 16;
 
 std::string path_in(const std::string& folder, const std::string& name) {
   return folder.ends_with('/') ? folder + name : folder + "/" + name;
+}
+
+void write_small_file(const FileSystem& files, const std::string& path, const std::string& text) {
+  const auto out = files.create(path);
+  try {
+    const std::string context = "cannot write " + files.name_of(path);
+    check(out->Write(text.data(), std::ssize(text)), context);
+    check(out->Close(), context);
+  } catch (...) {
+    std::ignore = out->Abort();
+    throw;
+  }
 }
 
 bool check_folder(const FileSystem& files, const std::string& folder, bool may_make) {

@@ -17,6 +17,11 @@ class Placement {
   /// Returns where to write the file that is to be `name`. A later call for the same name replaces
   /// that file, which stays readable until the new one is closed.
   virtual std::string stage(const std::string& name) = 0;
+  /// Returns the start of hidden paths where other processes may make files. Those that are not
+  /// adopted are removed with the write's other hidden files.
+  virtual std::string share() = 0;
+  /// Like `stage`, for a file that was made at one of those paths.
+  virtual void adopt(const std::string& name, const std::string& path) = 0;
   /// To be called when the file at such a path has been closed, from any thread.
   virtual void closed(const std::string& name, const std::string& path) = 0;
   /// Where a closed file can be read.
@@ -28,6 +33,8 @@ class Placement {
 };
 
 std::string path_in(const std::string& folder, const std::string& name);
+
+void write_small_file(const FileSystem& files, const std::string& path, const std::string& text);
 
 /// Returns whether the folder exists. Throws Error if it is a file, or is missing and may not be
 /// made.

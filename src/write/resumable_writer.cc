@@ -32,9 +32,9 @@ class ResumableWriter {
         maker_(files, format, options, commit,
                resumption.keeps_files_open ? &short_files_ : nullptr) {}
 
-  void run(const std::function<Table()>& next) {
+  void run(const WriteInput& input) {
     recall(resumption_.progress);
-    if (resumption_.progress.phase == WritePhase::kWriting) write_rows(next);
+    if (resumption_.progress.phase == WritePhase::kWriting) write_rows(input);
     const std::vector<size_t> narrow = maker_.too_narrow();
     if (!narrow.empty()) commit_and_wait(WritePhase::kWidening);
     for (const size_t which : narrow) {
@@ -64,16 +64,15 @@ class ResumableWriter {
     }
   }
 
-  void write_rows(const std::function<Table()>& next) {
-    while (const Table block = next_block(next)) {
-      maker_.add(block);
-      rows_ += block->num_rows();
+  void write_rows(const WriteInput& input) {
+    for (Intake intake(input, files_, commit_); receive(intake);) {
+      rows_ += intake.give_to(maker_);
       commit_rows_if_due();
     }
     maker_.end_files();
   }
 
-  Table next_block(const std::function<Table()>& next) {
+  bool receive(Intake& intake) {
     bool is_committing = false;  // which calls the poll again, and if it throws leaves this set
     try {
       const Interruptible waiting([&] {
@@ -81,7 +80,7 @@ class ResumableWriter {
         commit_rows_if_due();
         is_committing = false;
       });
-      return next();
+      return intake.receive();
     } catch (const Error&) {
       if (!is_committing) keep_rows_so_far();
       throw;
@@ -156,15 +155,14 @@ class ResumableWriter {
 
 }  // namespace
 
-void write_resumably(const std::function<Table()>& next, const FileSystem& files,
-                     const FileFormat& format, const WriteOptions& options,
-                     const Resumption& resumption) {
+void write_resumably(const WriteInput& input, const FileSystem& files, const FileFormat& format,
+                     const WriteOptions& options, const Resumption& resumption) {
   if (resumption.progress.phase >= WritePhase::kPublishing) {
     return finish_resumed_write(files, options.destination, resumption, options.notices);
   }
   LoggedCommit commit(files, options.destination, resumption, options.notices);
   try {
-    ResumableWriter(files, format, options, resumption, commit).run(next);
+    ResumableWriter(files, format, options, resumption, commit).run(input);
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::kNotFound) commit.throw_if_ousted();
     throw;

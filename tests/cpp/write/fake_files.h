@@ -13,6 +13,9 @@
 
 #include "headrace/error.h"
 #include "io/file_system.h"
+#include "io/parquet_writer.h"
+#include "write/bundle_writer.h"
+#include "write/intake.h"
 #include "write/write_options.h"
 
 namespace headrace {
@@ -143,6 +146,23 @@ inline WriteOptions small_options(int threads) {
           .name_file = [](const std::string&,
                           int64_t index) { return std::to_string(100'000 + index); },
           .threads = threads};
+}
+
+/// Each block is a bundle, whose first attempt is taken to be lost.
+inline Delegates writing_twice(const NextBlock& next, const FileSystem& files,
+                               const WriteOptions& options) {
+  const auto prefix = std::make_shared<std::string>();
+  const auto write = [=, &files, attempts = 0]() mutable {
+    const Table bundle = next();
+    std::optional<Receipt> receipt;
+    for (int i = 0; bundle && i < 2; ++i) {
+      receipt = write_bundle(bundle, files, *parquet_format({}), options, *prefix,
+                             std::to_string(attempts++));
+      EXPECT_TRUE(receipt.has_value());
+    }
+    return receipt;
+  };
+  return {[prefix](const std::string& given) { *prefix = given; }, write, [] {}};
 }
 
 inline std::vector<int64_t> ids_under(const Contents& contents, const std::string& folder) {

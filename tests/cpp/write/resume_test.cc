@@ -24,6 +24,7 @@ class Program {
   /// Called with the rows given so far, before each block.
   std::function<void(int64_t)> before_block = [](int64_t /*rows*/) {};
   std::chrono::seconds interval{0};
+  bool delegates = false;
 
   Resumption resumption(const FileSystem& files) {
     Resumption found{.progress = {.position = "0"}, .run_id = "run" + std::to_string(runs_++)};
@@ -55,7 +56,8 @@ class Program {
       given += tables_[taken]->num_rows();
       return tables_[taken++];
     };
-    write_resumably(next, files, *parquet_format({}), options_, resumed);
+    write_resumably(delegates ? WriteInput(writing_twice(next, files, options_)) : next, files,
+                    *parquet_format({}), options_, resumed);
   }
 
   /// Waits as a stream does, until a log has this position.
@@ -106,17 +108,18 @@ TEST(ResumedWrite, HasEachRowOnceAfterDeathAtAnyRequest) {
   const int step = std::getenv("HEADRACE_KILLED_WRITES") != nullptr ? 1 : 7;  // NOLINT(*-mt-unsafe)
   std::vector<Table> tables = blocks(3, 60, 2);
   tables.push_back(with_column(rows(180, 60, 2)));
-  for (const int variant : {0, 1, 2, 3}) {
+  for (const int variant : {0, 1, 2, 3, 4, 5}) {
     const bool overwrites = variant % 2 == 1;
     const bool keeps_open = variant >= 2;
     WriteOptions options = small_options(2);
     options.destination.mode = overwrites ? SaveMode::kOverwrite : SaveMode::kAppend;
     options.cut = {.partition_columns = {"k"}, .min_file_rows = 70, .min_file_bytes = 0};
     for (int request = variant % step;; request += step) {
-      FakeFiles files(variant == 0 || variant == 3);
+      FakeFiles files(variant == 0 || variant == 3 || variant == 4);
       files.contents = {{"out/old", "1"}};
       Program program(tables, options, keeps_open);
       program.before_block = [&](int64_t given) { program.await_commit(given); };
+      program.delegates = variant >= 4 && request % 2 == 0;
       if (!is_killed(program, files, request)) {
         EXPECT_GT(request, 40);
         break;
@@ -126,6 +129,7 @@ TEST(ResumedWrite, HasEachRowOnceAfterDeathAtAnyRequest) {
       ASSERT_EQ(std::ranges::adjacent_find(seen), seen.end());
       ASSERT_TRUE(files.contents.contains("out/old") || seen == counting(0, 240));
       program.before_block = [](int64_t /*rows*/) {};
+      program.delegates = variant >= 4 && request % 3 != 0;
       is_killed(program, files, request % 23);
       program.run(files);
       ASSERT_EQ(ids_under(files.contents, "out/k=0"), counting(0, 240, 2));
