@@ -1,5 +1,7 @@
 // Writing a stream to files.
 
+#include <arrow/scalar.h>
+#include <arrow/table.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
@@ -12,6 +14,8 @@
 #include "io/numpy_writer.h"
 #include "io/parquet_writer.h"
 #include "io/text_writer.h"
+#include "os/wire.h"
+#include "write/bundle_writer.h"
 #include "write/dataset_writer.h"
 #include "write/log_files.h"
 #include "write/resumable_writer.h"
@@ -41,39 +45,92 @@ Resumption with_calls(Resumption resumption, nb::handle encode, nb::handle posit
 
 using Resuming = std::tuple<Resumption, nb::callable, nb::callable>;
 
+WriteOptions options_of(const Session& session, const Destination& destination,
+                        const CutOptions& cut, const std::optional<nb::bytes>& schema,
+                        int threads) {
+  return {.destination = destination,
+          .cut = cut,
+          .schema = schema ? decode_schema(to_string(*schema)) : nullptr,
+          .threads = threads,
+          .memory_bytes = session.welcome().budget / kShareOfBudget,
+          .spill_folder = session.welcome().spill_folder,
+          .notices = {.warn = warn}};
+}
+
+/// Reads a stream of blocks, or one of receipts, which a callable opens when given their prefix.
+class Reader {
+ public:
+  /// The source, and any stream that it opens, must outlive it.
+  WriteInput input_from(nb::handle source) {
+    if (source.is_none() || nb::try_cast(source, stream_)) return [this] { return next_block(); };
+    const auto start = [this, source](const std::string& prefix) {
+      const GilHeld held;
+      stream_ = nb::cast<Stream*>(source(prefix));
+    };
+    const auto stop = [this] {
+      if (stream_ != nullptr) stream_->close();
+    };
+    return Delegates{start, [this] { return next_receipt(); }, stop};
+  }
+
+  [[nodiscard]] int64_t blocks() const { return blocks_; }
+
+ private:
+  Table next_block() {
+    Table block = stream_ != nullptr ? stream_->next() : nullptr;
+    blocks_ += block ? 1 : 0;
+    return block;
+  }
+
+  std::optional<Receipt> next_receipt() {
+    const auto received = stream_->next_receipt();
+    if (!received) return std::nullopt;
+    ++blocks_;
+    const auto cell = unwrap(received->first->column(0)->GetScalar(0));
+    return wire::decode<Receipt>(dynamic_cast<const arrow::BaseBinaryScalar&>(*cell).view());
+  }
+
+  Stream* stream_ = nullptr;
+  int64_t blocks_ = 0;
+};
+
 /// Returns the number of blocks.
-int64_t write_stream(Stream* stream, const Session& session, const FileSystemSpec& files,
+int64_t write_stream(nb::handle source, const Session& session, const FileSystemSpec& files,
                      const Format& format, const Destination& destination, const CutOptions& cut,
                      const nb::callable& name_file, const std::optional<nb::bytes>& schema,
                      int threads, const std::optional<Resuming>& resuming) {
-  const WriteOptions options{.destination = destination,
-                             .cut = cut,
-                             .name_file =
-                                 [&](const std::string& folder, int64_t index) {
-                                   const GilHeld held;
-                                   return nb::cast<std::string>(name_file(folder, index));
-                                 },
-                             .schema = schema ? decode_schema(to_string(*schema)) : nullptr,
-                             .threads = threads,
-                             .memory_bytes = session.welcome().budget / kShareOfBudget,
-                             .spill_folder = session.welcome().spill_folder,
-                             .notices = {.warn = warn}};
+  WriteOptions options = options_of(session, destination, cut, schema, threads);
+  options.name_file = [&](const std::string& folder, int64_t index) {
+    const GilHeld held;
+    return nb::cast<std::string>(name_file(folder, index));
+  };
   std::optional<Resumption> resumption;
   if (resuming) resumption = std::apply(with_calls, *resuming);
+  Reader reader;
+  const WriteInput input = reader.input_from(source);
   const GilReleased released;
   const HeedsSignals interruptible;
-  int64_t blocks = 0;
-  const auto next = [&] {
-    Table block = stream != nullptr ? stream->next() : nullptr;
-    blocks += block ? 1 : 0;
-    return block;
-  };
   if (resumption) {
-    write_resumably(next, *open_file_system(files), *format.format, options, *resumption);
+    write_resumably(input, *open_file_system(files), *format.format, options, *resumption);
   } else {
-    write_dataset(next, *open_file_system(files), *format.format, options);
+    write_dataset(input, *open_file_system(files), *format.format, options);
   }
-  return blocks;
+  return reader.blocks();
+}
+
+std::optional<nb::bytes> write_one_bundle(const Block& rows, const Session& session,
+                                          const FileSystemSpec& files, const Format& format,
+                                          const std::string& folder, const CutOptions& cut,
+                                          const std::optional<nb::bytes>& schema, int threads,
+                                          const std::string& prefix, const std::string& attempt) {
+  WriteOptions options = options_of(session, {.folder = folder}, cut, schema, threads);
+  std::optional<Receipt> receipt;
+  {
+    const GilReleased released;
+    receipt = write_bundle(rows.table, *open_file_system(files), *format.format, std::move(options),
+                           prefix, attempt);
+  }
+  return receipt ? std::optional(to_bytes(wire::encode(*receipt))) : std::nullopt;
 }
 
 void bind_parquet_options(nb::module_& module) {
@@ -215,10 +272,13 @@ void bind_write(nb::module_& module) {
         return is_taken(*open_file_system(files), path, empty_is_free);
       },
       Waits());
-  module.def("write_stream", write_stream, nb::arg("stream").none(), nb::arg("session"),
+  module.def("write_stream", write_stream, nb::arg("source").none(), nb::arg("session"),
              nb::arg("files"), nb::arg("format"), nb::arg("destination"), nb::arg("cut"),
              nb::arg("name_file"), nb::arg("schema").none(), nb::arg("threads"),
              nb::arg("resuming").none());
+  module.def("write_bundle", write_one_bundle, nb::arg("rows"), nb::arg("session"),
+             nb::arg("files"), nb::arg("format"), nb::arg("folder"), nb::arg("cut"),
+             nb::arg("schema").none(), nb::arg("threads"), nb::arg("prefix"), nb::arg("attempt"));
 }
 
 }  // namespace headrace::bindings

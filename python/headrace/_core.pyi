@@ -763,7 +763,7 @@ def finish_resumed_write(
 ) -> None: ...
 def is_taken(files: FileSystemSpec, path: str, empty_is_free: bool, /) -> bool: ...
 def write_stream(
-    stream: Stream | None,
+    source: Stream | Callable[[str], Stream] | None,
     session: Session,
     files: FileSystemSpec,
     format: FileFormat,
@@ -774,7 +774,25 @@ def write_stream(
     threads: int,
     resuming: tuple[Resumption, Callable[[WriteProgress], str], Callable[[int], str]] | None,
 ) -> int:
-    """Returns the number of blocks. The calls give a log's text and a position."""
+    """Returns the number of blocks. The calls in `resuming` give a log's text and a position.
+
+    A `source` that is callable is given a prefix for `write_bundle`, and opens a stream of
+    receipts, which it must keep alive.
+    """
+
+def write_bundle(
+    rows: Batch,
+    session: Session,
+    files: FileSystemSpec,
+    format: FileFormat,
+    folder: str,
+    cut: CutOptions,
+    schema: bytes | None,
+    threads: int,
+    prefix: str,
+    attempt: str,
+) -> bytes | None:
+    """Returns a receipt, or None if this process sees no write that waits for it."""
 
 def make_inherited_private() -> None: ...
 def keep_heap_pages() -> None: ...

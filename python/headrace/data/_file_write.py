@@ -10,12 +10,14 @@ from typing import Any
 
 from headrace import _storage
 from headrace._native import core
-from headrace.data import _checks
+from headrace.data import _checks, _delegates
 from headrace.data._compute import workers_for
 from headrace.data._file_names import NameFile, avoiding, file_names, new_write_id
 from headrace.data._pass import Pass, Record
-from headrace.data._plan import Plan
+from headrace.data._plan import Apply, Plan
+from headrace.data._seats import WholeSeat
 from headrace.data._text_writing import CODEC_EXTENSIONS, codec_in
+from headrace.data._write_on_nodes import FileDelegate
 from headrace.data._write_resume import MODES, Resume
 from headrace.data.datasource import FilenameProvider, SaveMode
 from headrace.runtime import _job, _notices
@@ -61,6 +63,7 @@ class FileWrite:
         )
         self._mode = _save_mode(mode)
         self._folder = _storage.locate(path, filesystem)
+        self._is_node_local = _delegates.is_node_local(path)
         self._creates_folder = bool(creates_folder)
         if resume not in (True, False):
             raise TypeError(f"resume must be True or False, not {resume!r}")
@@ -115,11 +118,27 @@ class FileWrite:
         if resume and not resume.prepare(plan, record, {**self._settings, **sizes, **settings}):
             return
         mode = MODES[self._settings["mode"]]
-        blocks = resume.start() if resume else Pass(plan.split(), 0, record)
-        with blocks or contextlib.nullcontext():
+        on_nodes = _job.cluster_name() is not None and not self._is_node_local
+        blocks: Pass | None = None
+        with contextlib.ExitStack() as stack:
+
+            def start(sink: tuple[Apply, core.Bundle] | None = None) -> core.Stream:
+                nonlocal blocks
+                blocks = resume.start(sink) if resume else WholeSeat(plan, record, sink).start()
+                return stack.enter_context(blocks).stream
+
+            source: core.Stream | Callable[[str], core.Stream] | None = None
+            if on_nodes:
+                name = "Write" + self._function.removeprefix("write_").title()
+                delegate = FileDelegate(
+                    name, folder, format_for, cut.options, schema, self._workers
+                )
+                source = lambda prefix: start(delegate.sink(prefix))  # noqa: E731
+            elif not resume or resume.has_rows:
+                source = start()
             session = blocks.session if blocks else _job.current().session
             count = core.write_stream(
-                blocks.stream if blocks else None,
+                source,
                 session,
                 folder.spec(),
                 format_for(session),
@@ -128,7 +147,7 @@ class FileWrite:
                 avoiding(self._earlier, names),
                 schema,
                 min(self._workers.counts(session.cores)[1] or session.cores, session.cores),
-                resume.for_engine(blocks, bool(cut.min_rows or cut.min_bytes)) if resume else None,
+                resume.for_engine(bool(cut.min_rows or cut.min_bytes)) if resume else None,
             )
             if blocks:
                 blocks.count(count)

@@ -1,12 +1,12 @@
 """The methods of Dataset that hand its rows to a sink, or to references."""
 
-import abc
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from headrace.data._pass import Pass
+from headrace.data._pass import Record
 from headrace.data._plan import Plan
 from headrace.data._to_refs import ToRefs
+from headrace.runtime import _job
 
 if TYPE_CHECKING:
     from headrace.data.datasource.datasink import Datasink
@@ -14,9 +14,7 @@ if TYPE_CHECKING:
 
 class Sinks(ToRefs):
     _plan: Plan
-
-    @abc.abstractmethod
-    def _pass(self, plan: Plan, batch_rows: int = 0) -> Pass: ...
+    _record: Record
 
     def write_datasink(
         self,
@@ -38,9 +36,13 @@ class Sinks(ToRefs):
         [[3], [2]]
         """
         from headrace.data._write_custom import Write
+        from headrace.data._write_custom_on_nodes import WriteHere, WriteOnNodes
 
-        write = Write(datasink, self._plan.context, ray_remote_args or {}, concurrency)
-        write.run(lambda: self._pass(self._plan))
+        kind = Write
+        if _job.cluster_name() is not None:
+            is_distributed = getattr(datasink, "supports_distributed_writes", True)
+            kind = WriteOnNodes if is_distributed else WriteHere
+        kind(datasink, self._plan, self._record, ray_remote_args or {}, concurrency).run()
 
     def write_sql(
         self,

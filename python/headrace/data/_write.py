@@ -76,7 +76,7 @@ class Writes:
             cut.options.part_rows = rows
         schema, schema_text = _encoded(arguments.pop("schema", None))
         options = parquet_options(arguments)
-        file_format = options.format()
+        options.format()  # which checks them
         settings = {"schema": schema_text, **settings_of(options)}
         write = FileWrite(
             "write_parquet",
@@ -89,7 +89,9 @@ class Writes:
             resume,
         )
         names = write.names(filename_provider, ".parquet", numbered=True)
-        write.run(self._plan, self._record, lambda _: file_format, settings, cut, names, schema)
+        write.run(
+            self._plan, self._record, lambda _: options.format(), settings, cut, names, schema
+        )
 
     def write_csv(
         self,

@@ -8,7 +8,7 @@ import dataclasses
 import inspect
 import os
 import pickle
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import pyarrow as pa
@@ -18,7 +18,8 @@ from headrace.data._compute import Workers, workers_for
 from headrace.data._file_names import new_write_id
 from headrace.data._formats import _arrow
 from headrace.data._internal.execution.interfaces import TaskContext
-from headrace.data._pass import Pass
+from headrace.data._pass import Pass, Record
+from headrace.data._plan import Plan
 from headrace.data.context import DataContext
 from headrace.data.datasource.datasink import Datasink, WriteResult
 from headrace.data.datasource.file_datasink import _FileDatasink
@@ -35,15 +36,18 @@ class Write:
     def __init__(
         self,
         sink: Datasink[Any],
-        context: DataContext,
+        plan: Plan,
+        record: Record,
         remote_args: dict[str, Any],
         concurrency: int | None,
     ) -> None:
         if not isinstance(sink, Datasink):
             raise TypeError(f"write_datasink() takes an instance of a Datasink, not {sink!r}")
         self._sink = sink
-        self._context = context
+        self._plan = plan
+        self._record = record
         self._name = f"Write{sink.get_name()}"
+        self._id = new_write_id()
         remote_args = dict(remote_args)
         self._runtime_env = remote_args.pop("runtime_env", None)
         self._workers = workers_for("write_datasink", False, None, concurrency, remote_args)
@@ -52,13 +56,12 @@ class Write:
         self._result: WriteResult[Any] = WriteResult(0, 0, [])
         self._running: dict[_objects.ObjectRef[Any], int] = {}
 
-    def run(self, start_pass: Callable[[], Pass]) -> None:
+    def run(self) -> None:
         # Not left to the hooks of a sink of files, which a subclass may override without super().
         files = self._sink if isinstance(self._sink, _FileDatasink) else None
         try:
             if files is None or files._begin():
-                with start_pass() as blocks:
-                    self._write_all(blocks)
+                self._write_all()
                 if files is not None:
                     files._commit()
                 self._sink.on_write_complete(self._result)
@@ -71,21 +74,25 @@ class Write:
             if files is not None:
                 files._abandon()
 
-    def _write_all(self, blocks: Pass) -> None:
+    def _write_all(self) -> None:
+        with Pass(self._plan.split(), 0, self._record) as blocks:
+            self._write_each(blocks)
+            if not self._result.write_returns:
+                empty = blocks.stream.schema()
+                self._start(None if empty is None else pa.schema(empty))
+
+    def _write_each(self, blocks: Pass) -> None:
         session = blocks.session
         workers = self._workers.within(session.gpus)
         most = workers.counts(session.cores, session.gpus)[1] or session.cores
-        write_id, task = new_write_id(), None
+        task = None
         for index, tables in enumerate(self._bundles(blocks)):
-            task = task or self._start(tables[0].schema)
+            task = task or self._task(self._start(tables[0].schema))
             self._wait_until(most - 1)
-            context = TaskContext(index, self._name, {"write_uuid": write_id})
+            context = TaskContext(index, self._name, {"write_uuid": self._id})
             self._running[task.remote(tables, context)] = index
             self._result.write_returns.append(None)
             tables.clear()
-        if task is None:
-            empty = blocks.stream.schema()
-            self._start(None if empty is None else pa.schema(empty))
         self._wait_until(0)
 
     def _bundles(self, blocks: Pass) -> Iterator[list[pa.Table]]:
@@ -103,15 +110,19 @@ class Write:
         if tables:
             yield tables
 
-    def _start(self, schema: pa.Schema | None) -> RemoteFunction:
+    def _start(self, schema: pa.Schema | None) -> bytes:
+        """Returns the sink as that leaves it, and the context, in a pickle."""
         start = self._sink.on_write_start
         start(*([schema] if inspect.signature(start).parameters else []))  # older ones take none
         try:
             # `_held` keeps alive the actors and objects that the sink refers to.
-            pickled, self._held = _pickling.dumps((self._sink, self._context))
+            pickled, self._held = _pickling.dumps((self._sink, self._plan.context))
         except Exception as error:
             error.add_note(f"{self._name} runs in worker processes, so it must be picklable.")
             raise
+        return pickled
+
+    def _task(self, pickled: bytes) -> RemoteFunction:
         retries = self._workers.retries
         options = {
             "name": self._name,

@@ -8,7 +8,7 @@ from headrace import _storage
 from headrace._native import core
 from headrace.data._file_names import new_write_id
 from headrace.data._pass import Pass, Record
-from headrace.data._plan import Plan
+from headrace.data._plan import Apply, Plan
 from headrace.data._seats import WholeSeat, required
 from headrace.data._write_log import Log, position_of, read_log, refusal
 
@@ -29,6 +29,7 @@ class Resume:
 
     def __init__(self, folder: _storage.Location) -> None:
         self._folder = folder
+        self._blocks: Pass | None = None
         self._earlier, self._log_names = read_log(folder)
         if self._earlier and self._earlier.progress.phase is core.WritePhase.publishing:
             # Whatever the pipeline: one that overwrites its own input no longer looks the same.
@@ -68,13 +69,20 @@ class Resume:
         self._seat.load_state_dict(json.loads(earlier.progress.position))
         return True
 
-    def start(self) -> Pass | None:
-        """Returns the rows that are in no file yet, unless the stream has ended."""
-        is_writing = self._log.progress.phase is core.WritePhase.writing
-        return self._seat.start() if is_writing else None
+    @property
+    def has_rows(self) -> bool:
+        """False if an earlier run saw the end of the stream."""
+        return self._log.progress.phase is core.WritePhase.writing
 
-    def for_engine(self, blocks: Pass | None, keeps_files_open: bool) -> Resuming:
+    def start(self, sink: tuple[Apply, core.Bundle] | None) -> Pass:
+        """Returns the rows that are in no file yet, or with `sink` the receipts for them."""
+        self._seat.sink = sink
+        self._blocks = self._seat.start()
+        return self._blocks
+
+    def for_engine(self, keeps_files_open: bool) -> Resuming:
         def position_after(rows: int) -> str:
+            blocks = self._blocks
             if blocks is None or blocks.stream.ledger is None:
                 return self._log.progress.position
             blocks.received = rows

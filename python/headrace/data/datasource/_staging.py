@@ -3,12 +3,13 @@
 import contextlib
 import os
 import posixpath
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import pyarrow.fs
 
+from headrace.data import _delegates
 from headrace.data._file_names import new_write_id
 
 _PREFIX = "_unfinished-"
@@ -16,31 +17,68 @@ _REQUESTS_AT_ONCE = 16
 
 
 class Staging:
-    """A hidden folder inside `folder`, with one folder in it for each task. It can be pickled."""
+    """A hidden folder inside `folder`, with one folder in it for each task. It can be pickled.
+
+    On a cluster each attempt at a task has its own, since two may run at once.
+    """
 
     def __init__(self, filesystem: Any, folder: str) -> None:
         self._filesystem = filesystem
         self._folder = folder.rstrip("/")
         self._hidden = f"{self._folder}/{_PREFIX}{new_write_id()}"
+        self._invitation = f"{self._hidden}/open"
+        self._attempt: str | None = None
+        self._accepted: set[str] | None = None
+
+    def invite(self) -> None:
+        """Lets other nodes make attempts, until `remove`."""
+        self._accepted = set()
+        self._make(self._hidden)
+        self._filesystem.open_output_stream(self._invitation).close()
+
+    @contextlib.contextmanager
+    def attempt(self, name: str) -> Iterator[None]:
+        """For a worker's copy. `remove` withdraws the invitation first and this looks for it last,
+        so one of them removes the files that come too late."""
+        if not self._is_invited():
+            raise _delegates.out_of_sight(self._folder)
+        self._attempt = name
+        try:
+            yield
+        finally:
+            if is_late := not self._is_invited():
+                self._delete_folder(self._hidden)
+        if is_late:
+            raise _delegates.out_of_sight(self._folder)
+
+    def accept(self, attempt: str) -> None:
+        """Has `publish` take the files of this attempt."""
+        assert self._accepted is not None
+        self._accepted.add(attempt)
 
     def path_for(self, path: str, task: int) -> str:
         """Returns where a task writes the file that is to be at `path`."""
         if path.startswith(self._hidden) or not path.startswith(self._folder + "/"):
             return path
-        staged = f"{self._hidden}/{task}/{path.removeprefix(self._folder + '/')}"
-        self._make(posixpath.dirname(staged))
-        return staged
+        *folders, name = f"{self._attempt or task}{path.removeprefix(self._folder)}".split("/")
+        parent = "/".join([self._hidden, *folders])
+        if self._attempt and self._is_local:  # a hidden folder that has gone must not come back
+            for depth in range(len(folders)):
+                with contextlib.suppress(FileExistsError):
+                    os.mkdir("/".join([self._hidden, *folders[: depth + 1]]))
+        else:
+            self._make(parent)
+        return f"{parent}/{name}"
 
     def publish(self, old: dict[str, Any] | None) -> None:
         """Moves the files into place. Only with `old`, a `snapshot`, may they replace any."""
         moves: dict[str, str] = {}
         for entry in entries_under(self._filesystem, self._hidden):
-            if entry.is_file:
-                name = entry.path.removeprefix(self._hidden + "/").partition("/")[2]
-                if moves.setdefault(f"{self._folder}/{name}", entry.path) != entry.path:
-                    raise ValueError(
-                        f"Two writes made a file {name!r}. Put task_index in its name."
-                    )
+            writer, _, name = entry.path.removeprefix(self._hidden + "/").partition("/")
+            if not entry.is_file or (self._accepted is not None and writer not in self._accepted):
+                continue
+            if moves.setdefault(f"{self._folder}/{name}", entry.path) != entry.path:
+                raise ValueError(f"Two writes made a file {name!r}. Put task_index in its name.")
         present = snapshot(self._filesystem, self._folder)
         if old is None and (taken := moves.keys() & present.keys()):
             raise ValueError(
@@ -65,8 +103,26 @@ class Staging:
             self._remove_empty_folders()
 
     def remove(self) -> None:
+        hidden = self._hidden
+        if self._accepted is not None:
+            with contextlib.suppress(OSError):
+                if self._is_local:  # or a late attempt would add files as fast as they are removed
+                    os.rename(hidden, closed := hidden + "-closed")
+                    hidden = closed
+                else:
+                    self._delete(self._invitation)
+        self._delete_folder(hidden)
+
+    @property
+    def _is_local(self) -> bool:
+        return isinstance(self._filesystem, pyarrow.fs.LocalFileSystem)
+
+    def _is_invited(self) -> bool:
+        return bool(self._filesystem.get_file_info(self._invitation).is_file)
+
+    def _delete_folder(self, path: str) -> None:
         with contextlib.suppress(OSError):
-            self._filesystem.delete_dir(self._hidden)
+            self._filesystem.delete_dir(path)
 
     def _make(self, folder: str) -> None:
         if has_folders(self._filesystem):
@@ -84,11 +140,10 @@ class Staging:
                 empty.remove(path)
         for path in empty:
             if posixpath.dirname(path) not in empty:
-                with contextlib.suppress(OSError):
-                    self._filesystem.delete_dir(path)
+                self._delete_folder(path)
 
     def _each(self, step: Callable[[str], object], paths: Iterable[str]) -> None:
-        if isinstance(self._filesystem, pyarrow.fs.LocalFileSystem):
+        if self._is_local:
             for path in paths:
                 step(path)
             return

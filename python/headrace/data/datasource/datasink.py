@@ -63,7 +63,7 @@ class Datasink(Generic[WriteReturnType]):
 
     @property
     def supports_distributed_writes(self) -> bool:
-        """It has no effect on one machine."""
+        """If False, the writes of a cluster job run in the calling process, one at a time."""
         return True
 
     @property
