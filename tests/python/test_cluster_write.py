@@ -266,7 +266,7 @@ def test_a_write_resumes_between_one_machine_and_a_cluster(tmp_path, monkeypatch
         monkeypatch.setenv(name, str(value))
 
     def run_alone(fails_at):
-        variables = {k: v for k, v in os.environ.items() if not k.startswith("HEADRACE_CLUSTER")}
+        variables = {k: v for k, v in os.environ.items() if k != "HEADRACE_CLUSTER"}
         variables["FAILS_AT"] = str(fails_at)
         return subprocess.run([sys.executable, "-c", _SCORING], env=variables, capture_output=True)
 

@@ -10,6 +10,7 @@ from typing import Any
 from headrace.data._compute import Workers
 from headrace.data._plan import Apart, Apply
 from headrace.data._udf import Udf
+from headrace.runtime import _membership
 
 
 def is_node_local(path: str | os.PathLike[str]) -> bool:
@@ -37,7 +38,7 @@ def writing_step(name: str, write: Callable[[Any], bytes], workers: Workers) -> 
 
 def out_of_sight(folder: str) -> FileNotFoundError:
     """The error of a worker that does not find the hidden files of its write."""
-    node = os.environ.get("HEADRACE_NODE", "")
+    node = os.environ[_membership.NODE][:8]
     return FileNotFoundError(
         f"Node {node} ({os.uname().nodename}) does not see the write that has begun in {folder}. "
         "Unless that folder has been removed or overwritten since, it is not shared. Write to "

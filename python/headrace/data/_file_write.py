@@ -118,7 +118,6 @@ class FileWrite:
         if resume and not resume.prepare(plan, record, {**self._settings, **sizes, **settings}):
             return
         mode = MODES[self._settings["mode"]]
-        on_nodes = _job.cluster_name() is not None and not self._is_node_local
         blocks: Pass | None = None
         with contextlib.ExitStack() as stack:
 
@@ -127,13 +126,13 @@ class FileWrite:
                 blocks = resume.start(sink) if resume else WholeSeat(plan, record, sink).start()
                 return stack.enter_context(blocks).stream
 
+            def delegate(prefix: str) -> core.Stream:
+                files = FileDelegate(folder, prefix, format_for, cut.options, schema, self._workers)
+                return start(files.sink(self._function))
+
             source: core.Stream | Callable[[str], core.Stream] | None = None
-            if on_nodes:
-                name = "Write" + self._function.removeprefix("write_").title()
-                delegate = FileDelegate(
-                    name, folder, format_for, cut.options, schema, self._workers
-                )
-                source = lambda prefix: start(delegate.sink(prefix))  # noqa: E731
+            if plan.is_on_cluster and not self._is_node_local:
+                source = delegate
             elif not resume or resume.has_rows:
                 source = start()
             session = blocks.session if blocks else _job.current().session

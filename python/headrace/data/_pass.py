@@ -87,7 +87,7 @@ class Pass:
         return self
 
     def __next__(self) -> core.Batch:
-        for batch in self._take_all(self.stream.next):
+        for batch in self.take_all(self.stream.next):
             return batch
         raise StopIteration
 
@@ -95,10 +95,10 @@ class Pass:
         """Gives the remaining batches as the user sees them."""
         export = _formats.exporter(batch_format)
         if batch_format == "numpy":
-            return self._take_all(core.NumpyBatches(self.stream, export).next)
-        return map(export, self._take_all(self.stream.next))
+            return self.take_all(core.NumpyBatches(self.stream, export).next)
+        return map(export, self.take_all(self.stream.next))
 
-    def _take_all(self, take: Callable[[], _T | None]) -> Iterator[_T]:
+    def take_all(self, take: Callable[[], _T | None]) -> Iterator[_T]:
         # A list, so that a batch that the user has dropped is not kept alive here.
         taken: list[Any] = []
         while True:

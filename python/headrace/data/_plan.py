@@ -138,6 +138,14 @@ class Apply:
         return is_pool or self.udf.is_async or self.workers.gpus > 0
 
 
+class Apart(Apply):
+    """No function is fused with it."""
+
+    @property
+    def stateful(self) -> bool:
+        return True
+
+
 Step = NativeStep | Apply
 
 
@@ -234,12 +242,12 @@ class Plan:
         outset: core.Outset | None = None,
         *,
         homes: Sequence[str] = (),
-        bundle: core.Bundle | None = None,
+        sink: tuple[Apply, core.Bundle] | None = None,
     ) -> Handle:
         """Hands the plan to the engine, which runs it once for each epoch of its consumers.
 
-        On a cluster, those are expected on the nodes in `homes`, and a `bundle` makes the last step
-        a sink: see Spread in src/plan/plan.h.
+        On a cluster, those are expected on the nodes in `homes`, and a `sink` is a last step that
+        takes bundles: see Spread in src/plan/plan.h.
         """
         origin, address = self.origin, self._address
         session = _job.session_at(address)
@@ -254,11 +262,12 @@ class Plan:
         else:
             start = origin.to_core(room.cores)
         shipment = _Shipment(self.context, isinstance(room, core.Capacity), needs)
-        plan = self._fitted(start, room, shipment)
+        whole, bundle = (self.then(sink[0]), sink[1]) if sink else (self, None)
+        plan = whole._fitted(start, room, shipment)
         outset = outset or self.next_outset()
         self._splits[0] = outset.epoch + 1
         launch = settings = b""
-        if any(isinstance(step, Apply) for step in self.steps):
+        if any(isinstance(step, Apply) for step in whole.steps):
             environment = Environment.capture(preload=sorted(shipment.preload))
             launch = pickle.dumps(_job.Launch(_WORKER, b"", address, environment))
             # The context may hold the user's classes, which need the environment's sys.path.

@@ -11,7 +11,7 @@ from headrace._storage._hosted import Found, Hosted
 from headrace.data._compute import Workers
 from headrace.data._file_origins import WholeFiles
 from headrace.data._origins import Files, Provenance, Range, Seed, Source
-from headrace.data._plan import Apply, Plan
+from headrace.data._plan import Apart, Apply, Plan
 from headrace.data._shaping import Shaper
 from headrace.data._udf import Udf
 from headrace.data.context import DataContext
@@ -63,17 +63,10 @@ class PythonSource:
         # A retry must give the same blocks, and the last before an error is cut short.
         reader = _Reader(self, blocks or FEWEST_BLOCKS, flushes=not workers.retries.errors)
         udf = Udf("map_batches", self.name, reader, "pyarrow")
-        kind = Apply if self.brief else _Apart
+        # In order, a long task would keep a function that is fused with it to one core.
+        kind = Apply if self.brief else Apart
         step = kind(udf, 0, False, workers, (__name__,), self.keeps_places, reads=reads)
         return Dataset(Plan(origin, (step,)))
-
-
-class _Apart(Apply):
-    """No function is fused with it: in order, a long task would then keep both to one core."""
-
-    @property
-    def stateful(self) -> bool:
-        return True
 
 
 @dataclasses.dataclass(frozen=True)

@@ -114,7 +114,7 @@ class WholeSeat(Seat):
     ) -> None:
         """With a `sink`, its passes give receipts, and its positions are still the plan's."""
         super().__init__(record)
-        self._sink = sink
+        self.sink = sink
         self.plan = plan
         self._luck: int | None = None
         self._restored: core.Position | None = None
@@ -132,9 +132,7 @@ class WholeSeat(Seat):
 
     def _next_split(self) -> Handle:
         start = self._next_start()
-        step, bundle = self._sink or (None, None)
-        plan = self.plan if step is None else self.plan.then(step)
-        split = plan.split(WHOLE, start.outset, bundle=bundle)
+        split = self.plan.split(WHOLE, start.outset, sink=self.sink)
         if self._restored is None:
             return split
         self._restored = None

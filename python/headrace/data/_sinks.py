@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 from headrace.data._pass import Record
 from headrace.data._plan import Plan
 from headrace.data._to_refs import ToRefs
-from headrace.runtime import _job
 
 if TYPE_CHECKING:
     from headrace.data.datasource.datasink import Datasink
@@ -39,7 +38,7 @@ class Sinks(ToRefs):
         from headrace.data._write_custom_on_nodes import WriteHere, WriteOnNodes
 
         kind = Write
-        if _job.cluster_name() is not None:
+        if self._plan.is_on_cluster:
             is_distributed = getattr(datasink, "supports_distributed_writes", True)
             kind = WriteOnNodes if is_distributed else WriteHere
         kind(datasink, self._plan, self._record, ray_remote_args or {}, concurrency).run()

@@ -15,19 +15,17 @@ from headrace.runtime import _job
 
 @dataclasses.dataclass(frozen=True)
 class FileDelegate:
-    name: str
     folder: _storage.Location
+    prefix: str
+    """Starts the paths of its hidden files."""
     format_for: Callable[[core.Session], core.FileFormat]
     cut: core.CutOptions
     schema: bytes | None
     workers: Workers
 
-    def sink(self, prefix: str) -> tuple[Apply, core.Bundle]:
-        """Returns the last step of the plan, which makes files whose paths start with `prefix`."""
-        step = _delegates.writing_step(
-            self.name, lambda rows: self._write(rows, prefix), self.workers
-        )
-        return step, self._bundle()
+    def sink(self, function: str) -> tuple[Apply, core.Bundle]:
+        name = function.title().replace("_", "")
+        return _delegates.writing_step(name, self._write, self.workers), self._bundle()
 
     def _bundle(self) -> core.Bundle:
         """The rows of one file, or those that are divided among partitions together."""
@@ -38,7 +36,7 @@ class FileDelegate:
             nbytes = max(nbytes, core.CutOptions().min_file_bytes)
         return core.Bundle(rows, nbytes, 0)
 
-    def _write(self, rows: Any, prefix: str) -> bytes:
+    def _write(self, rows: Any) -> bytes:
         session = _job.current().session
         receipt = core.write_bundle(
             core.Batch.from_arrow(rows),
@@ -49,7 +47,7 @@ class FileDelegate:
             self.cut,
             self.schema,
             max(int(self.workers.cpus), 1),
-            prefix,
+            self.prefix,
             _delegates.new_attempt(),
         )
         if receipt is None:
