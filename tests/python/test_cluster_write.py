@@ -27,13 +27,10 @@ ALL = list(range(100))
 
 @pytest.fixture(scope="module", autouse=True)
 def cluster():
-    if reason := clusters.why_not():
-        pytest.skip(reason)
-    headrace.shutdown()
-    with clusters.Cluster(nodes=2, cpus=2) as nodes:
-        headrace.init(address=nodes.address)
-        yield nodes
+    with clusters.for_test(cpus=2) as nodes:
         headrace.shutdown()
+        with headrace.init(nodes.address, object_store_memory=64 << 20):
+            yield nodes
 
 
 def rows(change=None):
@@ -83,11 +80,11 @@ def test_each_format_takes_its_options_to_the_nodes(tmp_path):
     [
         ({"min_rows_per_file": 25}, [30, 30, 30, 10]),
         ({"max_rows_per_file": 45}, [45, 45, 10]),
-        ({"min_bytes_per_file": 300}, [40, 40, 20]),
+        ({"min_bytes_per_file": 280_000}, [40, 40, 20]),
     ],
 )
 def test_files_end_where_they_do_on_one_machine(tmp_path, sizes, expected):
-    rows().write_parquet(tmp_path, **sizes)
+    rows(lambda batch: batch | {"data": np.zeros((10, 1000))}).write_parquet(tmp_path, **sizes)
     assert list(map(len, ids_by_file(tmp_path))) == expected
     assert written_ids(tmp_path) == ALL
 

@@ -236,7 +236,7 @@ class Writes:
         )
         plan = self._plan.then(Columns("select", [column]))
         names = write.names(filename_provider, ".npy")
-        write.run(plan, self._record, core.numpy_format, {}, cut, names)
+        write.run(plan, self._record, lambda job: core.numpy_format(job), {}, cut, names)
 
 
 def _keywords(
