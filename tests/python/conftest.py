@@ -1,5 +1,6 @@
 import signal
 
+import clusters
 import loopback
 import pytest
 
@@ -11,6 +12,26 @@ loopback.enter()  # before any import starts a thread
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 pytest_plugins = ["s3"]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--cluster", action="store_true", help="start each job on two Ray nodes")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _on_a_cluster(request):
+    if not request.config.getoption("--cluster"):
+        yield
+        return
+    init = headrace.init
+
+    def join(num_cpus=None, **arguments):
+        return init("auto", **arguments)
+
+    with clusters.for_test(cpus=2), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(headrace, "init", join)
+        yield
+        headrace.shutdown()
 
 
 @pytest.fixture(scope="module")

@@ -1,4 +1,4 @@
-"""The job that this process belongs to: its machine's engine, and the template that forks for it."""
+"""The job that this process belongs to: its machine's engine, and the template of workers."""
 
 import atexit
 import dataclasses
