@@ -12,6 +12,7 @@ if(NOT benchmark_FOUND)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
-add_executable(micro_benchmarks ${sources})
-target_link_libraries(micro_benchmarks PRIVATE headrace_block headrace_sched
-                                               benchmark::benchmark_main)
+add_executable(micro_benchmarks ${sources}
+                                ${PROJECT_SOURCE_DIR}/tests/cpp/cluster/simulated_cluster.cc)
+target_include_directories(micro_benchmarks PRIVATE ${PROJECT_SOURCE_DIR}/tests/cpp)
+target_link_libraries(micro_benchmarks PRIVATE headrace_cluster benchmark::benchmark_main)

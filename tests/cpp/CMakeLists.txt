@@ -20,6 +20,6 @@ function(headrace_test folder)
   set_tests_properties(${folder} PROPERTIES TIMEOUT 600)
 endfunction()
 
-foreach(folder os memory block position write ops plan sched engine)
+foreach(folder os memory block position write ops plan sched engine cluster node)
   headrace_test(${folder})
 endforeach()
