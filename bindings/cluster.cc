@@ -108,8 +108,8 @@ void bind_cluster(nb::module_& module) {
   bind_head(module);
   bind_node(module);
   nb::class_<Bundle>(module, "Bundle")
-      .def(nb::init<int64_t, int64_t, int64_t>(), nb::arg("min_rows"), nb::arg("min_bytes"),
-           nb::arg("max_rows"));
+      .def(nb::init<int64_t, int64_t, int64_t, std::optional<double>>(), nb::arg("min_rows"),
+           nb::arg("min_bytes"), nb::arg("max_rows"), nb::arg("max_seconds") = nb::none());
   nb::class_<protocol::Capacity>(module, "Capacity")
       .def_ro("cores", &protocol::Capacity::cores)
       .def_ro("gpus", &protocol::Capacity::gpus)

@@ -135,7 +135,9 @@ class Capacity:
     node_budget: int
 
 class Bundle:
-    def __init__(self, min_rows: int, min_bytes: int, max_rows: int) -> None: ...
+    def __init__(
+        self, min_rows: int, min_bytes: int, max_rows: int, max_seconds: float | None = None
+    ) -> None: ...
 
 def bundle_number() -> int: ...
 

@@ -78,7 +78,7 @@ Pass::Pass(Means means, Split::Contents contents, const Start& start)
   Crew::Terms terms{.plan = plan_of(plan, {&sink->segment, 1}), .stages = stages};
   terms.plan.most_skips = 0;
   stages_.emplace_back(means.fleet, std::make_shared<Crew>(means.fleet, std::move(terms)),
-                       bundle_supply(output(), sink->bundle),
+                       bundle_supply(means.fleet, output(), sink->bundle),
                        Stage::Config{.makes_receipts = true});
 }
 

@@ -70,6 +70,7 @@ class InputSupply : public Supply {
                            (rows = task_rows()) > 0 && lot() == draft.lot;) {
       Draft::Job& job = draft.jobs.emplace_back(Draft::Job{.source = {wire::encode(given_++)}});
       job.inputs = input_.take(rows);
+      note_task();
       for (const sched::Slice& slice : job.inputs) {
         job.pieces.push_back(Block::piece_of(slice));
         bytes += slice.bytes();
@@ -83,6 +84,7 @@ class InputSupply : public Supply {
  protected:
   /// Those of the next task, or 0 if they are not all there.
   [[nodiscard]] virtual int64_t task_rows() const = 0;
+  virtual void note_task() {}
   [[nodiscard]] const sched::SliceQueue& input() const { return input_; }
 
  private:
@@ -109,7 +111,8 @@ class BatchSupply final : public InputSupply {
 
 class BundleSupply final : public InputSupply {
  public:
-  BundleSupply(sched::SliceQueue& input, Bundle bundle) : InputSupply(input), bundle_(bundle) {}
+  BundleSupply(const Fleet& fleet, sched::SliceQueue& input, Bundle bundle)
+      : InputSupply(input), fleet_(fleet), bundle_(bundle), last_(fleet.now) {}
 
  protected:
   [[nodiscard]] int64_t task_rows() const override {
@@ -122,11 +125,19 @@ class BundleSupply final : public InputSupply {
       if (rows >= bundle_.min_rows && bytes >= bundle_.min_bytes) return rows;
     }
     // Also before a failure, so that a write which can be resumed keeps those rows.
-    return input().closed() ? rows : 0;
+    return input().closed() || is_overdue() ? rows : 0;
   }
+  void note_task() override { last_ = fleet_.now; }
 
  private:
+  [[nodiscard]] bool is_overdue() const {
+    return bundle_.max_seconds &&
+           fleet_.now - last_ >= std::chrono::duration<double>(*bundle_.max_seconds);
+  }
+
+  const Fleet& fleet_;
   Bundle bundle_;
+  sched::Time last_;
 };
 
 }  // namespace
@@ -164,8 +175,8 @@ std::unique_ptr<Supply> batch_supply(sched::SliceQueue& input, int64_t batch_row
   return std::make_unique<BatchSupply>(input, batch_rows);
 }
 
-std::unique_ptr<Supply> bundle_supply(sched::SliceQueue& input, Bundle bundle) {
-  return std::make_unique<BundleSupply>(input, bundle);
+std::unique_ptr<Supply> bundle_supply(const Fleet& fleet, sched::SliceQueue& input, Bundle bundle) {
+  return std::make_unique<BundleSupply>(fleet, input, bundle);
 }
 
 }  // namespace headrace::cluster

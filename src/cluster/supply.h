@@ -72,6 +72,6 @@ std::unique_ptr<Supply> stored_supply(const std::vector<Piece>& blocks, const Ph
                                       const Lots& lots);
 /// Tasks of `batch_rows`, or of a block each for 0.
 std::unique_ptr<Supply> batch_supply(sched::SliceQueue& input, int64_t batch_rows);
-std::unique_ptr<Supply> bundle_supply(sched::SliceQueue& input, Bundle bundle);
+std::unique_ptr<Supply> bundle_supply(const Fleet& fleet, sched::SliceQueue& input, Bundle bundle);
 
 }  // namespace headrace::cluster

@@ -103,7 +103,11 @@ struct Bundle {
   int64_t min_rows = 0;
   int64_t min_bytes = 0;
   int64_t max_rows = 0;
-  static auto fields(auto& s) { return std::tie(s.min_rows, s.min_bytes, s.max_rows); }
+  /// This long after the one before, it ends with the rows that there are.
+  std::optional<double> max_seconds;
+  static auto fields(auto& s) {
+    return std::tie(s.min_rows, s.min_bytes, s.max_rows, s.max_seconds);
+  }
 };
 
 /// What a cluster needs, beside the plan, to spread a split over its nodes.

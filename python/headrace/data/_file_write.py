@@ -118,6 +118,7 @@ class FileWrite:
         if resume and not resume.prepare(plan, record, {**self._settings, **sizes, **settings}):
             return
         mode = MODES[self._settings["mode"]]
+        has_least = bool(cut.min_rows or cut.min_bytes)
         blocks: Pass | None = None
         with contextlib.ExitStack() as stack:
 
@@ -128,7 +129,8 @@ class FileWrite:
 
             def delegate(prefix: str) -> core.Stream:
                 files = FileDelegate(folder, prefix, format_for, cut.options, schema, self._workers)
-                return start(files.sink(self._function))
+                seconds = resume.seconds if resume and not has_least else None
+                return start(files.sink(self._function, seconds))
 
             source: core.Stream | Callable[[str], core.Stream] | None = None
             if plan.is_on_cluster and not self._is_node_local:
@@ -146,7 +148,7 @@ class FileWrite:
                 avoiding(self._earlier, names),
                 schema,
                 min(self._workers.counts(session.cores)[1] or session.cores, session.cores),
-                resume.for_engine(bool(cut.min_rows or cut.min_bytes)) if resume else None,
+                resume.for_engine(has_least) if resume else None,
             )
             if blocks:
                 blocks.count(count)

@@ -23,18 +23,19 @@ class FileDelegate:
     schema: bytes | None
     workers: Workers
 
-    def sink(self, function: str) -> tuple[Apply, core.Bundle]:
+    def sink(self, function: str, seconds: float | None) -> tuple[Apply, core.Bundle]:
+        """With `seconds`, rows wait no longer than that for a file to fill."""
         name = function.title().replace("_", "")
-        return _delegates.writing_step(name, self._write, self.workers), self._bundle()
+        return _delegates.writing_step(name, self._write, self.workers), self._bundle(seconds)
 
-    def _bundle(self) -> core.Bundle:
+    def _bundle(self, seconds: float | None) -> core.Bundle:
         """The rows of one file, or those that are divided among partitions together."""
         rows, nbytes = self.cut.min_file_rows, self.cut.min_file_bytes
         if not self.cut.partition_columns:
-            return core.Bundle(rows, nbytes, self.cut.max_file_rows or 0)
+            return core.Bundle(rows, nbytes, self.cut.max_file_rows or 0, seconds)
         if rows or nbytes:
             nbytes = max(nbytes, core.CutOptions().min_file_bytes)
-        return core.Bundle(rows, nbytes, 0)
+        return core.Bundle(rows, nbytes, 0, seconds)
 
     def _write(self, rows: Any) -> bytes:
         session = _job.current().session

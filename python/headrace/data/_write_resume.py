@@ -30,6 +30,7 @@ class Resume:
     def __init__(self, folder: _storage.Location) -> None:
         self._folder = folder
         self._blocks: Pass | None = None
+        self.seconds = COMMIT_SECONDS
         self._earlier, self._log_names = read_log(folder)
         if self._earlier and self._earlier.progress.phase is core.WritePhase.publishing:
             # Whatever the pipeline: one that overwrites its own input no longer looks the same.
@@ -92,7 +93,7 @@ class Resume:
 
     def _resumption(self, log: Log, keeps_files_open: bool = False) -> core.Resumption:
         return core.Resumption(
-            log.progress, self._log_names, new_write_id(), COMMIT_SECONDS, keeps_files_open
+            log.progress, self._log_names, new_write_id(), self.seconds, keeps_files_open
         )
 
     def _finish(self, log: Log) -> None:
