@@ -55,7 +55,7 @@ class Datasink(Generic[WriteReturnType]):
         """Called once, after all the writes have succeeded."""
 
     def on_write_failed(self, error: Exception) -> None:
-        """Called once after an error, when no write is running any more."""
+        """Called once after an error, when no write is running any more, except on a cluster."""
 
     def get_name(self) -> str:
         """Names the write in errors."""
