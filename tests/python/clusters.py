@@ -2,7 +2,7 @@
 
 As a command, it starts the nodes, runs a program on them, and returns its exit status:
 
-    python tests/python/clusters.py [--nodes 2] [--cpus 3] [--ray] PROGRAM [ARGUMENT ...]
+    python tests/python/clusters.py [--nodes 2] [--cpus 4] [--ray] PROGRAM [ARGUMENT ...]
 
 The program runs as under `headrace run --cluster`, or with --ray on Ray's own libraries. The
 arguments of its `ray.init` that Ray refuses on a running cluster are dropped.
@@ -228,7 +228,7 @@ def _drive(on_ray, command):
 def _main():
     parser = argparse.ArgumentParser(usage=__doc__, allow_abbrev=False)
     parser.add_argument("--nodes", type=int, default=2)
-    parser.add_argument("--cpus", type=int, default=3, help="for each node")
+    parser.add_argument("--cpus", type=int, default=4, help="for each node")
     parser.add_argument("--store-mib", type=int, help="each node's object store")
     parser.add_argument("--ray", action="store_true", help="use Ray Data and Ray Train")
     parser.add_argument("--keep", help=argparse.SUPPRESS)

@@ -165,7 +165,7 @@ def test_headraces_own_names_follow_the_job_between_a_cluster_and_this_machine(c
 
 def test_job_can_begin_on_a_connection_that_the_program_made(cluster, run):
     source = """
-        import os
+        import concurrent.futures, multiprocessing, operator
         import headrace, ray
 
         ray.init()
@@ -173,10 +173,13 @@ def test_job_can_begin_on_a_connection_that_the_program_made(cluster, run):
 
         @ray.remote
         def count(shard):
-            return sum(len(batch["id"]) for batch in shard.iter_batches()), len(headrace.nodes())
+            spawn = multiprocessing.get_context("spawn")  # as under a DataLoader
+            with concurrent.futures.ProcessPoolExecutor(1, spawn) as child:
+                schema = child.submit(operator.methodcaller("schema"), shard).result()
+            return len(list(shard.iter_rows())), schema.names, len(headrace.nodes())
 
         shards = headrace.data.range(10).streaming_split(2, equal=True)
-        assert ray.get([count.remote(shard) for shard in shards]) == [(5, 2)] * 2
+        assert ray.get([count.remote(shard) for shard in shards]) == [(5, ["id"], 2)] * 2
         headrace.shutdown()
         assert ray.is_initialized() and not headrace.is_initialized()
     """

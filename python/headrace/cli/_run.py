@@ -65,6 +65,7 @@ def _become_main(argv: list[str], folder: str | None, on_cluster: bool) -> dict[
 def _map_names(on_cluster: bool) -> None:
     _membership.leave()
     if not on_cluster:
+        os.environ.pop(_membership.MAPPED, None)
         _ray_names.install()
         return
     from headrace.compat import _cluster_names

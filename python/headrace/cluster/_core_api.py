@@ -1,5 +1,6 @@
 """Headrace's names for Ray Core, in a job on a cluster."""
 
+import contextlib
 import functools
 import inspect
 import os
@@ -28,7 +29,8 @@ def call(name: str, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Any:
         return getattr(ray, name)(*args, **kwargs)
     except ray.exceptions.RayError as error:
         kind: Any = type(error)
-        error.__class__ = _also_ours(kind)
+        with contextlib.suppress(TypeError):  # a user's class may not mix with ours
+            error.__class__ = _also_ours(kind)
         raise
 
 

@@ -30,6 +30,12 @@ def way_in() -> str:
     )
 
 
+def show_way() -> None:
+    """Lets the children of this worker of Ray's find its node, and Ray."""
+    if _membership.WAY_IN not in os.environ:
+        os.environ[_membership.WAY_IN] = way_in()
+
+
 def variables() -> dict[str, str]:
     """Returns what the workers of this process's UDFs need beyond its own variables."""
     if not ray.is_initialized():

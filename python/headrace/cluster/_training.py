@@ -11,7 +11,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from headrace.cluster import _connect, _placement, _train_reports
+from headrace.cluster import _connect, _guest, _placement, _train_reports
 from headrace.cluster._ray import ray
 from headrace.runtime import _errors, _gpus, _membership, _pickling, _scratch
 from headrace.train import _files, _positions, _session, _workers
@@ -33,6 +33,7 @@ class _Place:
 class TrainWorker:
     def __init__(self, path: list[str], folder: str) -> None:
         _membership.on_ray()  # which finds the job, if Ray could not be given its variables
+        _guest.show_way()
         sys.path += [entry for entry in path if entry not in sys.path]
         with contextlib.suppress(OSError):  # this node has no such folder
             os.chdir(folder)

@@ -213,7 +213,10 @@ def _on_node(address: str) -> core.Session:
         return core.Session(
             address_on_node(name, os.environ.get(_membership.NODE, way_in.get("node", "")))
         )
+    from headrace.cluster import _guest
+
     assert ray is not None
+    _guest.show_way()
     node_id = ray.get_runtime_context().get_node_id()
     try:
         return core.Session(address_on_node(name, node_id))

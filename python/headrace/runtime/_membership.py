@@ -45,7 +45,7 @@ def discover() -> bool:
 
 def leave() -> None:
     """Forgets the job that this process's parent belongs to, in order to begin another."""
-    for name in (JOB, MAPPED, NODE, SPILL, WAY_IN):
+    for name in (JOB, NODE, SPILL, WAY_IN):
         os.environ.pop(name, None)
 
 
