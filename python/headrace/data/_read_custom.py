@@ -12,7 +12,14 @@ from headrace.data.context import DataContext
 from headrace.data.dataset import Dataset
 from headrace.data.datasource.datasource import Datasource, _checked_blocks
 
-_REMOTE_ARGS = {"num_cpus", "num_gpus", "runtime_env", *_compute._HINTS} - {"name"}
+_REMOTE_ARGS = {
+    "accelerator_type",
+    "resources",
+    "num_cpus",
+    "num_gpus",
+    "runtime_env",
+    *_compute._HINTS,
+} - {"name"}
 
 
 def read_datasource(
