@@ -9,15 +9,18 @@ namespace {
 constexpr int64_t kUrgedBytes = 16 << 20;
 /// A unit that has been on this many nodes as they were lost may be what ends them.
 constexpr int32_t kMostNodesLost = 4;
-/// Each uses all its node's cores and a quarter of its budget.
-constexpr int32_t kSortsPerNode = 2;
+/// A sort uses all its node's cores and a quarter of its budget.
+constexpr int32_t kHeavyTasksPerNode = 2;
 constexpr int64_t kMostTasksPerUnit = 1024;
 constexpr sched::Time kBriefUnit{50};
 constexpr sched::Time kLongUnit{500};
 
-bool sorts(const PhysicalPlan& plan) {
+/// Whether each task works on a large part of the budget.
+bool is_heavy(const PhysicalPlan& plan) {
   const auto* derived = std::get_if<DerivedInput>(&plan.origin.input);
-  return derived != nullptr && !std::holds_alternative<Scatter>(derived->derivation);
+  return derived != nullptr && !std::holds_alternative<Scatter>(derived->derivation) &&
+         !std::holds_alternative<Relay>(derived->derivation) &&
+         !std::holds_alternative<Sample>(derived->derivation);
 }
 
 /// Adds to the stages of the same name, in their order.
@@ -57,7 +60,7 @@ void Crew::follow_fleet() {
 }
 
 int32_t Crew::workers_on(NodeId node) const {
-  return sorts(terms_.plan) ? std::min(shares_.of(node), kSortsPerNode) : shares_.of(node);
+  return is_heavy(terms_.plan) ? std::min(shares_.of(node), kHeavyTasksPerNode) : shares_.of(node);
 }
 
 bool Crew::is_full(NodeId node) const {
@@ -124,7 +127,7 @@ void Crew::open(NodeId node) {
   nodes_used_.insert(node);
   OpenStrand order{terms_.plan, terms_.describes};
   order.plan.segments.front().concurrency = shares_.on(node);
-  if (sorts(terms_.plan)) order.plan.segments.front().concurrency.most = workers_on(node);
+  if (is_heavy(terms_.plan)) order.plan.segments.front().concurrency.most = workers_on(node);
   fleet_.send(node, ToStrand{strand.id, std::move(order)});
 }
 
@@ -185,6 +188,9 @@ void Crew::on(NodeId node, Made made) {
   const std::shared_ptr<Unit> unit = strand.units.front();
   strand.produced += made.size.bytes;
   const int64_t index = strand.made++;
+  Description description = std::move(made.description).value_or(Description{});
+  if (description.schema)
+    strand.schema = std::make_shared<std::string>(std::move(*description.schema));
   if (index == std::ssize(unit->parts)) {
     unit->parts.push_back({node, made.size});
     auto block = std::make_shared<Block>();
@@ -193,7 +199,9 @@ void Crew::on(NodeId node, Made made) {
     block->charge = strand.window->overdraw(made.size.bytes);
     block->rows = made.size.rows;
     block->bytes = made.size.bytes;
-    block->description = std::move(made.description);
+    block->decoded_bytes = description.bytes;
+    block->digest = description.digest;
+    block->schema = strand.schema;
     if (unit->outputs != nullptr && !unit->failure) {
       unit->outputs->emplace_back(
           Unit::Output{std::move(block), made.task, std::move(made.whence)});

@@ -77,6 +77,7 @@ class Crew : public std::enable_shared_from_this<Crew> {
     int64_t tasks = 0;
     int64_t made = 0;  // these two count in the run of the oldest unit
     int64_t skipped = 0;
+    std::shared_ptr<const std::string> schema;  // of its last block
     int64_t produced = 0;
     int64_t credit = 0;
     sched::Time busy_since{};

@@ -72,7 +72,7 @@ void Director::begin(Run& run, const sched::Epochs::Entry& entry, const Split& s
     run.dealer.place(rank++, known == means_.fleet.by_name.end() ? kNowhere : known->second);
   }
   run.start.epoch = entry.epoch;
-  run.start.fills_store = run.store != nullptr;
+  run.start.describes = run.store != nullptr;
   try {
     const Pass& pass = run.pass.emplace(means_, split.contents(), run.start);
     run.dealer.set_most_lot_bytes(
@@ -120,14 +120,12 @@ void Director::advance(Run& run) {
     run.dealer.deal(run.no_rows, actions);
   } else {
     Pass& pass = *run.pass;
-    // Asking a stage for units may be what shows that it has ended.
-    for (int turn = 0; turn < 2; ++turn) {
-      pass.release();
-      if (run.store) pass.fill(*run.store);
-      const bool is_awaited = run.dealer.deal(pass.output(), actions);
-      // Only receipts, or nothing, reach such a consumer, so its node is no better than another.
-      pass.schedule(run.store || pass.has_sink() ? Audience{} : run.dealer.audience(), is_awaited);
-    }
+    pass.release();
+    if (run.store) pass.fill(*run.store);
+    const bool is_awaited = run.dealer.deal(pass.output(), actions);
+    // Only receipts, or nothing, reach such a consumer, so its node is no better than another.
+    static const Audience nobody;
+    pass.schedule(run.store || pass.has_sink() ? nobody : run.dealer.audience(), is_awaited);
     if (!run.readers.empty()) {
       for (std::string& text : pass.take_warnings()) warn(run, std::move(text));
     }

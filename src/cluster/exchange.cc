@@ -1,9 +1,7 @@
-#include "cluster/exchange.h"
-
 #include <algorithm>
 
 #include "block/row_keys.h"
-#include "os/wire.h"
+#include "cluster/derived.h"
 
 namespace headrace::cluster {
 namespace {
@@ -32,61 +30,83 @@ std::optional<Scatter> scatter_for(const Derivation& derivation) {
   return Scatter{ascending(combine->fold.keys)};
 }
 
-class Exchange final : public Supply {
+class Exchange final : public DerivedSupply {
  public:
-  Exchange(Means means, const Split::Contents& contents, Lots lots, Scatter scatter)
-      : fleet_(means.fleet),
-        name_(contents.plan->origin.name),
-        block_bytes_(contents.plan->block_bytes),
-        lots_(std::move(lots)),
-        scatter_(std::move(scatter)) {
-    input_.emplace(
-        means, Catalog::item_of<Split>(contents.inputs.at(0))->contents(),
-        Pass::Start{
-            .epoch = lots_.epoch.of_input(0), .fills_store = true, .lot_bytes = range_bytes()});
+  /// With no `scatter`, the ranges are made of the input's rows as they are.
+  Exchange(const Derived& derived, std::optional<Scatter> scatter)
+      : DerivedSupply(derived),
+        fleet_(derived.means.fleet),
+        name_(derived.name()),
+        block_bytes_(derived.contents.plan->block_bytes),
+        sorts_(scatter.has_value()),
+        scatter_(std::move(scatter).value_or(Scatter{})) {
+    inputs().push_back(derived.open({}, 1, range_bytes()));
   }
 
-  std::optional<Draft> next(int64_t tasks) override {
-    try {
-      if (input_) gather_input();
-      while (step_ && run_step()) end_step();
-    } catch (const Error& error) {
-      failure_ = std::make_shared<Error>(error);
-      ranges_.emplace(std::deque<Draft>());
-      step_.reset();
-      input_.reset();
-    }
-    return ranges_ ? ranges_->next(tasks) : std::nullopt;
+  void schedule(const Audience& /*audience*/, bool /*is_awaited*/) override {
+    if (inputs()[0]) inputs()[0]->schedule({}, /*is_awaited=*/true);
+    if (step_) step_->schedule({}, /*is_awaited=*/true);
   }
-  [[nodiscard]] bool has_ended() const override { return ranges_ && ranges_->has_ended(); }
-  [[nodiscard]] sched::Failure failure() const override { return failure_; }
   [[nodiscard]] std::string awaited() const override {
-    if (input_) return input_->awaited();
+    if (inputs()[0]) return inputs()[0]->awaited();
     return step_ ? step_->awaited() : std::string();
   }
-  [[nodiscard]] PassStats stats() const override { return input_ ? input_->stats() : stats_; }
-  std::vector<std::string> take_warnings() override { return std::exchange(warnings_, {}); }
+
+ protected:
+  std::optional<Draft> make(int64_t tasks) override {
+    if (inputs()[0]) gather_input(*inputs()[0]);
+    while (step_ && run_step()) end_step();
+    if (!ranges_) return std::nullopt;
+    std::optional<Draft> draft = ranges_->next(tasks);
+    if (ranges_->has_ended()) end();
+    return draft;
+  }
 
  private:
   [[nodiscard]] int64_t range_bytes() const { return kBlocksPerRange * block_bytes_; }
   [[nodiscard]] Draft::Job job(std::vector<Piece> pieces, Given given) const {
-    return {.source = {wire::encode(protocol::DerivedTask{lots_.epoch, std::move(given)})},
-            .pieces = std::move(pieces)};
+    return derived().job(std::move(pieces), std::move(given));
   }
 
-  void gather_input() {
-    input_->release();
-    input_->fill(store_);
-    std::ranges::move(input_->take_warnings(), std::back_inserter(warnings_));
-    if (!input_->output().closed()) return input_->schedule({}, /*is_awaited=*/true);
-    stats_ = input_->stats();
-    if (const sched::Failure failure = input_->output().failure()) throw Error(*failure);
-    input_.reset();
+  void gather_input(Pass& input) {
+    input.release();
+    input.fill(store_);
+    if (!input.output().closed()) return;
+    end_input(0);
     schema_ = store_.describe().input.schema;
+    if (!sorts_) return supply_ranges(unsorted_ranges(), {schema_});
     scatter_.parts = std::clamp<int64_t>(
         std::min(divide_up(store_.bytes, range_bytes()), store_.rows), 1, kMostRanges);
     if (scatter_.parts > 1) return scatter_.keys.empty() ? begin_scatter() : begin_sample();
-    end({std::move(store_.blocks)}, {schema_});
+    supply_ranges({std::move(store_.blocks)}, {schema_});
+  }
+
+  /// Each is to be one block.
+  std::vector<std::vector<Piece>> unsorted_ranges() {
+    std::vector<Piece> blocks = std::move(store_.blocks);
+    std::vector<std::vector<Piece>> ranges;
+    if (const auto* by_blocks = std::get_if<ShuffleBlocks>(&derived().input().derivation)) {
+      shuffle(blocks, by_blocks->seed.in_epoch(derived().start.epoch));
+      for (Piece& block : blocks) ranges.push_back({std::move(block)});
+    } else {
+      const int64_t parts =
+          std::min(std::get<Repartition>(derived().input().derivation).cut.parts, store_.rows);
+      for (int64_t end = 0, row = 0; Piece& block : blocks) {
+        while (block.rows > 0) {
+          if (row == end) {
+            ranges.emplace_back();
+            end = part_start(store_.rows, parts, std::ssize(ranges));
+          }
+          const int64_t rows = std::min(block.rows, end - row);
+          ranges.back().push_back(
+              {block.hold, std::exchange(block.first, block.first + rows), rows});
+          block.rows -= rows;
+          row += rows;
+        }
+      }
+    }
+    if (ranges.empty()) ranges.emplace_back();  // which tells the schema
+    return ranges;
   }
 
   void begin_step(const std::string& verb, Derivation derivation, std::deque<Draft> drafts) {
@@ -148,22 +168,21 @@ class Exchange final : public Supply {
       const sched::Slice slice = step_->output().pop();
       scattered_.at(slice.block->start.origin.notes.at(0)).push_back(Block::piece_of(slice));
     }
-    step_->schedule({}, /*is_awaited=*/true);
     return has_ended;
   }
 
   void end_step() {
-    stats_.add(step_->stats());
+    add_stats(step_->stats());
     if (const sched::Failure failure = step_->output().failure()) throw Error(*failure);
     if (scattered_.empty()) return begin_scatter(Block::piece_of(step_->output().front()));
     step_.reset();
-    end(std::exchange(scattered_, {}), {});
+    supply_ranges(std::exchange(scattered_, {}), {});
   }
 
-  void end(std::vector<std::vector<Piece>> ranges, const Given& given) {
+  void supply_ranges(std::vector<std::vector<Piece>> ranges, const Given& given) {
     // Task 0 is the whole, as on one machine, so a place shows whether it is one of a range.
     const int64_t first_number = ranges.size() > 1 ? 1 : 0;
-    const Waypoint& from = lots_.from;
+    const Waypoint& from = derived().from();
     if (from != Waypoint{} && (from.task > 0) != (first_number > 0)) {
       throw Error(ErrorKind::kInvalid,
                   "cannot resume: the state was saved where " + name_ +
@@ -182,27 +201,26 @@ class Exchange final : public Supply {
   Fleet& fleet_;
   std::string name_;
   int64_t block_bytes_;
-  Lots lots_;
+  bool sorts_;
   Scatter scatter_;
-  std::optional<Pass> input_;
   Store store_;
   std::optional<std::string> schema_;
   std::optional<Stage> step_;
   std::vector<std::vector<Piece>> scattered_;
   std::optional<ListSupply> ranges_;
-  sched::Failure failure_;
-  PassStats stats_;
-  std::vector<std::string> warnings_;
 };
 
 }  // namespace
 
-std::unique_ptr<Supply> exchange_supply(Means means, const Split::Contents& contents,
-                                        const Lots& lots) {
-  const auto& input = std::get<DerivedInput>(contents.plan->origin.input);
-  std::optional<Scatter> scatter = scatter_for(input.derivation);
-  if (!scatter) return nullptr;
-  return std::make_unique<Exchange>(means, contents, lots, std::move(*scatter));
+std::unique_ptr<Supply> exchange_supply(const Derived& derived, Derivation& derivation) {
+  if (std::optional<Scatter> scatter = scatter_for(derivation))
+    return std::make_unique<Exchange>(derived, std::move(scatter));
+  const auto* repartition = std::get_if<Repartition>(&derivation);
+  const bool counts_first =
+      repartition != nullptr && repartition->cut.parts > 0 && !derived.input().rows;
+  if (!counts_first && !std::holds_alternative<ShuffleBlocks>(derivation)) return nullptr;
+  derivation = Relay{};
+  return std::make_unique<Exchange>(derived, std::nullopt);
 }
 
 }  // namespace headrace::cluster

@@ -52,11 +52,11 @@ struct BlockSize {
   static auto fields(auto& s) { return std::tie(s.rows, s.bytes); }
 };
 
-/// What a store needs to know of a block.
+/// What a store or a derivation needs to know of a block.
 struct Description {
   int64_t bytes = 0;
   uint64_t digest = 0;
-  std::optional<std::string> schema;  ///< Unless it is that of the unit's block before.
+  std::optional<std::string> schema;  ///< Unless it is that of the strand's block before.
   static auto fields(auto& s) { return std::tie(s.bytes, s.digest, s.schema); }
 };
 
@@ -153,7 +153,7 @@ struct ToReader {
 
 struct OpenStrand {
   PhysicalPlan plan;
-  bool describes = false;  ///< Its blocks go to a store.
+  bool describes = false;
   static auto fields(auto& s) { return std::tie(s.plan, s.describes); }
 };
 struct RunUnit {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cluster/exchange.h"
+#include "cluster/derived.h"
 #include "os/wire.h"
 
 namespace headrace::cluster {
@@ -58,10 +58,11 @@ Pass::Pass(Means means, Split::Contents contents, const Start& start)
   const std::optional<Spread::Sink>& sink = contents_.spread->sink;
   const auto headstarts = config_for(plan, {}, 1).headstarts(start.from, start.done);
   const std::vector<size_t> ends = stage_ends(plan);
-  const int64_t stages = std::ssize(ends) + (sink ? 1 : 0);
+  const bool has_inputs = std::holds_alternative<DerivedInput>(plan.origin.input);
+  const int64_t stages = (std::ssize(ends) + (sink ? 1 : 0) + (has_inputs ? 1 : 0)) * start.sharers;
   for (size_t first = 0; const size_t end : ends) {
     Crew::Terms terms{plan_of(plan, std::span(plan.segments).subspan(first, end - first)),
-                      start.fills_store && end == plan.segments.size(), stages};
+                      start.describes && end == plan.segments.size(), stages};
     auto supply = first == 0 ? origin_supply(start, terms)
                              : batch_supply(output(), plan.segments[first].batch_rows);
     sched::Headstart headstart = headstarts[end - 1];
@@ -90,22 +91,27 @@ std::unique_ptr<Supply> Pass::origin_supply(const Start& start, Crew::Terms& ter
   const PhysicalPlan& plan = *contents_.plan;
   const Source::Layout layout = contents_.spread->layout;
   const int64_t task_bytes = std::max<int64_t>(layout.blocks_per_task, 1) * plan.block_bytes;
-  const int64_t fewest = std::max(kFewestBlocks, kFewestLotsEach * start.consumers);
   // A sink's bundle should be one node's rows.
   const auto& sink = contents_.spread->sink;
+  const int64_t fewest = sink ? kFewestLotsEach * means_.fleet.size()
+                              : std::max(kFewestBlocks, kFewestLotsEach * start.consumers);
   const int64_t bytes = std::max(start.lot_bytes, sink ? sink->bundle.min_bytes : 0);
   const Lots lots{start.epoch, start.from.origin,
                   std::max<int64_t>(std::min(bytes / task_bytes, layout.tasks / fewest), 1)};
   lot_bytes_ = lots.tasks * task_bytes;
   if (const auto* source = std::get_if<SourceSpec>(&plan.origin.input)) {
     terms.plan.origin.input = for_readers(*source);
+    terms.plan.origin.order = plan.origin.order;
     return source_supply(means_.loop, means_.io, plan, lots);
   }
   if (std::holds_alternative<StoredInput>(plan.origin.input)) {
     return stored_supply(Catalog::item_of<Store>(contents_.inputs.at(0))->blocks, plan, lots);
   }
-  terms.plan.origin.input = plan.origin.input;
-  if (auto exchange = exchange_supply(means_, contents_, lots)) return exchange;
+  const Derived derived{means_, contents_, start, terms.stages};
+  auto& input = terms.plan.origin.input.emplace<DerivedInput>(derived.input());
+  for (const auto share : {exchange_supply, relay_supply, mixer_supply}) {
+    if (auto supply = share(derived, input.derivation)) return supply;
+  }
   // One node does it all, and reads the inputs as any consumer would. To be able to do it again
   // is not worth keeping a dataset in memory that the user has dropped.
   if (!reads_store(contents_)) terms.holds.assign(contents_.inputs.begin(), contents_.inputs.end());
@@ -135,7 +141,7 @@ void Pass::schedule(const Audience& audience, bool is_awaited) {
 
 void Pass::fill(Store& store) {
   try {
-    store.take_from(output(), stages_.back().crew().name());
+    store.take_from(output(), name());
     if (output().closed()) store.empty_schema = empty_schema();
   } catch (const Error& error) {
     stages_.back().abandon();

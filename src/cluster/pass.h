@@ -29,8 +29,9 @@ class Pass {
     Place from;
     RowSet done;
     int32_t consumers = 1;
-    bool fills_store = false;
+    bool describes = false;  ///< Its output's blocks.
     int64_t lot_bytes = kUnitBytes;
+    int64_t sharers = 1;  ///< It has one part in this many of each node's memory.
   };
 
   /// Throws Error.
@@ -48,6 +49,7 @@ class Pass {
 
   sched::SliceQueue& output() { return stages_.back().output(); }
   [[nodiscard]] bool has_sink() const { return contents_.spread->sink.has_value(); }
+  [[nodiscard]] const std::string& name() const { return stages_.back().crew().name(); }
   /// An estimate of what one lot of the origin holds.
   [[nodiscard]] int64_t lot_bytes() const { return lot_bytes_; }
   [[nodiscard]] std::optional<std::string> empty_schema() const {

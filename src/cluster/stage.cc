@@ -54,7 +54,9 @@ void Stage::emit(Open& open, Unit::Output output) {
       std::min(block.rows, config_.row_limit.value_or(kUnknownRows) - trail_.rows());
   sched::Slice slice = trail_.follow(
       std::move(output.block), rows,
-      trail_.steps(open.draft.first_task + output.task, inputs, std::move(output.whence)));
+      open.draft.is_of_one_task
+          ? trail_.steps(0, {}, std::move(output.whence))
+          : trail_.steps(open.draft.first_task + output.task, inputs, std::move(output.whence)));
   if (slice.rows > 0) output_.push(std::move(slice));
 }
 
@@ -63,6 +65,7 @@ bool Stage::release() {
     if (trail_.rows() == config_.row_limit) {
       close(nullptr);
     } else if (open_.empty()) {
+      if (!next_) next_ = supply_->next(crew_->tasks_per_unit());
       if (next_ || !supply_->has_ended()) break;
       close(supply_->failure() ? supply_->failure() : trail_.check_end());
     } else if (Open& open = open_.front(); !open.outputs.empty()) {
@@ -132,7 +135,7 @@ bool Stage::schedule(const Audience& audience, bool is_awaited) {
   while (std::ssize(open_) < (kOpenUnitsPerNode * fleet_.size()) + std::ssize(audience.owners)) {
     if (!next_) next_ = supply_->next(crew_->tasks_per_unit());
     if (!next_) break;
-    NodeId home = node_of_input(*next_);
+    NodeId home = next_->gathers ? kNowhere : node_of_input(*next_);
     Wish wish{.homes = {&home, 1},
               .follows_input = home != kNowhere,
               .readers = audience.readers,
@@ -156,7 +159,9 @@ bool Stage::schedule(const Audience& audience, bool is_awaited) {
     crew_->urge(*open.unit);
     if (audience.owners.empty()) break;
   }
-  return is_awaited && open_.empty() && !next_;
+  const bool awaits_input = is_awaited && open_.empty() && !next_;
+  supply_->schedule(audience, awaits_input);
+  return awaits_input;
 }
 
 std::string Stage::awaited() const {

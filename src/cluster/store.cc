@@ -7,19 +7,21 @@
 
 namespace headrace::cluster {
 
+bool BlocksSchema::add(const Block& block, const std::string& origin) {
+  const auto before = std::exchange(last_, block.schema);
+  if (before && (before == last_ || *before == *last_)) return false;
+  return (widest_ ? *widest_ : widest_.emplace(origin)).add(decode_schema(*last_));
+}
+
 void Store::take_from(sched::SliceQueue& stream, const std::string& origin) {
   while (!stream.empty()) {
     const sched::Slice slice = stream.pop();
     const Block& block = Block::of(slice);
-    const Description description = block.description.value_or(Description{});
-    if (description.schema && *description.schema != last_schema) {
-      last_schema = *description.schema;
-      (schema ? *schema : schema.emplace(origin)).add(decode_schema(last_schema));
-    }
+    schema.add(block, origin);
     blocks.push_back(Block::piece_of(slice));
     rows += slice.rows;
-    bytes += static_cast<int64_t>(__int128_t{description.bytes} * slice.rows / block.rows);
-    digest = mix(digest, description.digest);
+    bytes += static_cast<int64_t>(__int128_t{block.decoded_bytes} * slice.rows / block.rows);
+    digest = mix(digest, block.digest);
   }
 }
 
@@ -27,7 +29,7 @@ protocol::Filled Store::describe() const {
   return {{.blocks = std::ssize(blocks),
            .rows = rows,
            .bytes = bytes,
-           .schema = schema ? encode_schema(*schema->get()) : empty_schema},
+           .schema = schema.get() ? encode_schema(*schema.get()) : empty_schema},
           digest};
 }
 

@@ -10,6 +10,19 @@
 
 namespace headrace::cluster {
 
+/// Follows the schema that holds some blocks, which their stage has described.
+class BlocksSchema {
+ public:
+  /// Returns whether it has changed. Throws an Error, which names `origin`, at a conflict.
+  bool add(const Block& block, const std::string& origin);
+  /// Null before the first block.
+  [[nodiscard]] Schema get() const { return widest_ ? widest_->get() : nullptr; }
+
+ private:
+  std::optional<WidestSchema> widest_;
+  std::shared_ptr<const std::string> last_;
+};
+
 /// The blocks of a materialised dataset, or of a user's tables, wherever they lie.
 struct Store {
   /// Moves all that has come to the store. Throws Error if a schema conflicts with an earlier one.
@@ -19,8 +32,7 @@ struct Store {
 
   std::vector<Piece> blocks;
   std::optional<std::string> empty_schema;
-  std::optional<WidestSchema> schema;
-  std::string last_schema;
+  BlocksSchema schema;
   int64_t rows = 0;
   int64_t bytes = 0;
   uint64_t digest = 0;

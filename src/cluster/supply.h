@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "cluster/audience.h"
 #include "cluster/unit.h"
 #include "os/event_loop.h"
 #include "os/threads.h"
@@ -19,12 +20,16 @@ struct Draft {
     SourceTask source;
     Waypoint from;
     std::vector<Piece> pieces;
-    std::vector<sched::Slice> inputs;  ///< The same rows, if they are the stage before's.
+    std::vector<sched::Slice> inputs;  ///< The same rows, if they are a stream's.
   };
 
   std::vector<Job> jobs;
   int64_t first_task = 0;  ///< Counted from the pass's first.
   int64_t lot = 0;
+  /// Each job is part of a derived origin's one task, and stands in it where its `from` says.
+  bool is_of_one_task = false;
+  /// It goes where its rows are wanted, wherever its input is.
+  bool gathers = false;
 };
 
 /// Where a stage's units come from.
@@ -39,7 +44,8 @@ class Supply {
   [[nodiscard]] virtual sched::Failure failure() const = 0;
   /// Names what the next unit waits for.
   [[nodiscard]] virtual std::string awaited() const { return {}; }
-  /// These two are for one that runs stages of its own.
+  /// These are for one that runs stages of its own.
+  virtual void schedule(const Audience& /*audience*/, bool /*is_awaited*/) {}
   [[nodiscard]] virtual PassStats stats() const { return {}; }
   virtual std::vector<std::string> take_warnings() { return {}; }
 };

@@ -57,7 +57,10 @@ struct Block : sched::Block {
   /// Numbers the run of the origin's tasks that it comes of. Unlike units, lots owe nothing to
   /// timing.
   int64_t lot = 0;
-  std::optional<Description> description;
+  /// These three are known only if its stage describes its blocks.
+  int64_t decoded_bytes = 0;
+  uint64_t digest = 0;
+  std::shared_ptr<const std::string> schema;
   bool is_receipt = false;  ///< Its `rows` are then those of its bundle.
 };
 

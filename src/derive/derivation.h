@@ -104,6 +104,8 @@ struct Combine {
   static auto fields(auto& s) { return std::tie(s.fold); }
 };
 
+// The rest are the steps by which several machines share one of those above.
+
 /// Makes one block of the keys that cut its input, which is a sample, into equal ranges.
 struct FindSplitters {
   std::vector<SortKey> keys;
@@ -122,10 +124,22 @@ struct Scatter {
   static auto fields(auto& s) { return std::tie(s.keys, s.seed, s.parts); }
 };
 
-/// That column. No column of a user's is likely to have this name.
+/// Passes its rows on as one block, which stands at the waypoint that it was resumed from.
+struct Relay {
+  static auto fields(auto& /*s*/) { return std::tie(); }
+};
+
+/// Mixes its rows as the window of a ShuffleStream that the waypoint names.
+struct MixWindow {
+  Seed seed;
+  static auto fields(auto& s) { return std::tie(s.seed); }
+};
+
+/// The column that a shuffle sorts by. No column of a user's is likely to have this name.
 inline constexpr const char* kLotColumn = "\x1fheadrace.lot";
 
-using Derivation = std::variant<Union, Zip, Repartition, Sort, ShuffleRows, ShuffleBlocks, Sample,
-                                Stratify, Combine, ShuffleStream, FindSplitters, Scatter>;
+using Derivation =
+    std::variant<Union, Zip, Repartition, Sort, ShuffleRows, ShuffleBlocks, Sample, Stratify,
+                 Combine, ShuffleStream, FindSplitters, Scatter, Relay, MixWindow>;
 
 }  // namespace headrace

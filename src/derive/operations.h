@@ -18,6 +18,8 @@ Schema run(const Sample& operation, const Workshop& workshop, const Emit& emit);
 Schema run(const Stratify& operation, const Workshop& workshop, const Emit& emit);
 Schema run(const Combine& operation, const Workshop& workshop, const Emit& emit);
 Schema run(const FindSplitters& operation, const Workshop& workshop, const Emit& emit);
+Schema run(const Relay& /*operation*/, const Workshop& workshop, const Emit& emit);
+Schema run(const MixWindow& operation, const Workshop& workshop, const Emit& emit);
 Schema run(const Scatter& operation, const Workshop& workshop, const Emit& emit);
 
 /// Adds kLotColumn. Each row draws by its number alone, so the order owes nothing to blocks.

@@ -41,6 +41,17 @@ Schema run(const Repartition& operation, const Workshop& workshop, const Emit& e
   return input->schema();
 }
 
+Schema run(const Relay& /*operation*/, const Workshop& workshop, const Emit& emit) {
+  const std::unique_ptr<Upstream> input = workshop.open({});
+  std::vector<Table> blocks;
+  int64_t rows = 0;
+  while (const Table block = input->next()) rows += blocks.emplace_back(block)->num_rows();
+  workshop.mark(workshop.resumed.notes, workshop.resumed.inputs);
+  Packer packer({.rows = rows}, {rows}, workshop, emit);
+  for (Table& block : blocks) packer.add(std::exchange(block, {}));
+  return input->schema();
+}
+
 Schema run(const ShuffleBlocks& operation, const Workshop& workshop, const Emit& emit) {
   const std::unique_ptr<Upstream> input = workshop.open({});
   Totals totals;

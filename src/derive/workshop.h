@@ -38,6 +38,14 @@ struct Opening {
   std::optional<TaskOrder> order;
 };
 
+/// The parts of a waypoint, which are 0 and the start for one that has none.
+inline int64_t note_of(const Waypoint& waypoint, size_t index) {
+  return index < waypoint.notes.size() ? waypoint.notes[index] : 0;
+}
+inline Place input_of(const Waypoint& waypoint, size_t index) {
+  return index < waypoint.inputs.size() ? waypoint.inputs[index] : Place{};
+}
+
 /// Gives back a table that was put aside. Dropping it frees the room.
 using Shelved = std::function<Table()>;
 
@@ -53,7 +61,9 @@ struct Workshop {
   int64_t memory_bytes = 1;  ///< What it may hold beside the shelf.
   int threads = 1;
   Epoch epoch;
-  int64_t first_row = 0;  ///< The number of its input's, if that is only part of a stream.
+  /// If its input is only part of a stream: the number of its first row, and its estimated size.
+  int64_t first_row = 0;
+  int64_t input_bytes = 0;
   /// The result's, if metadata tells them. The schema may be that of only some of the inputs.
   std::optional<int64_t> rows;
   Schema schema;
@@ -64,13 +74,8 @@ struct Workshop {
   std::function<void(std::vector<int64_t> notes, std::vector<Place> inputs)> mark;
   Waypoint resumed;
 
-  /// The parts of `resumed`, which are 0 and the start for a pass that has none.
-  [[nodiscard]] int64_t note(size_t index) const {
-    return index < resumed.notes.size() ? resumed.notes[index] : 0;
-  }
-  [[nodiscard]] Place place(size_t index) const {
-    return index < resumed.inputs.size() ? resumed.inputs[index] : Place{};
-  }
+  [[nodiscard]] int64_t note(size_t index) const { return note_of(resumed, index); }
+  [[nodiscard]] Place place(size_t index) const { return input_of(resumed, index); }
   [[nodiscard]] std::string input_name() const { return "the input of " + name; }
 };
 

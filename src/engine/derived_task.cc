@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "block/ipc.h"
+#include "block/schema.h"
 #include "derive/derive.h"
 #include "engine/stream.h"
 #include "os/interrupt.h"
@@ -57,24 +58,28 @@ class StreamUpstream final : public Upstream {
 
 class GivenUpstream final : public Upstream {
  public:
-  /// With no `schema`, the blocks all have the same.
-  GivenUpstream(std::span<const Shelved> blocks, Schema schema)
-      : blocks_(blocks), schema_(std::move(schema)) {}
+  /// `schema` may be null.
+  GivenUpstream(std::span<const Shelved> blocks, const Schema& schema, Place start,
+                const std::string& name)
+      : blocks_(blocks), widest_(name), start_(std::move(start)) {
+    if (schema) widest_.add(schema);
+  }
 
   Table next() override {
     throw_if_interrupted();
     if (blocks_.empty()) return nullptr;
     const Table block = std::exchange(blocks_, blocks_.subspan(1)).front()();
-    if (!schema_) schema_ = block->schema();
-    return conform(block, schema_);
+    widest_.add(block->schema());
+    return conform(block, widest_.get());
   }
-  [[nodiscard]] Schema schema() const override { return schema_; }
+  [[nodiscard]] Schema schema() const override { return widest_.get(); }
   void hold(int64_t /*bytes*/) override {}
-  Place place_of(int64_t /*row*/) override { return {}; }
+  Place place_of(int64_t row) override { return start_.at(row); }
 
  private:
   std::span<const Shelved> blocks_;
-  Schema schema_;
+  WidestSchema widest_;
+  Place start_;
 };
 
 /// Tables put aside in the engine's cache or its spill file. Thread-safe.
@@ -126,12 +131,15 @@ void run_derived(const protocol::Welcome& welcome, const protocol::Load& segment
   const std::shared_ptr<Session> session = Session::connect(welcome.address);
   Shelf shelf(session);
   const Epoch epoch = task.epoch;
+  const std::string name = segment.name.substr(0, segment.name.find("->"));
   const auto open = [&](const Opening& opening) -> std::unique_ptr<Upstream> {
     if (task.given) {
-      if (opening.input > 0) return std::make_unique<GivenUpstream>(given.last(1), nullptr);
+      const bool is_first = opening.input == 0;
       return std::make_unique<GivenUpstream>(
-          given.first(given.size() - (task.given->last_is_apart ? 1 : 0)),
-          task.given->schema ? decode_schema(*task.given->schema) : nullptr);
+          is_first ? given.first(given.size() - (task.given->last_is_apart ? 1 : 0))
+                   : given.last(1),
+          is_first && task.given->schema ? decode_schema(*task.given->schema) : nullptr,
+          opening.from, "the input of " + name);
     }
     const protocol::CopySplit copy{.split = input.splits.at(opening.input),
                                    .epoch = epoch.of_input(opening.input),
@@ -139,7 +147,7 @@ void run_derived(const protocol::Welcome& welcome, const protocol::Load& segment
                                    .from = opening.from};
     return std::make_unique<StreamUpstream>(session, copy, listener);
   };
-  const Workshop workshop{.name = segment.name.substr(0, segment.name.find("->")),
+  const Workshop workshop{.name = name,
                           .inputs = input.splits.size(),
                           .open = open,
                           .shelve = [&](const Table& table) { return shelf.put(table); },
@@ -148,6 +156,7 @@ void run_derived(const protocol::Welcome& welcome, const protocol::Load& segment
                           .threads = welcome.cores,
                           .epoch = epoch,
                           .first_row = task.given ? task.given->first_row : 0,
+                          .input_bytes = task.given ? task.given->bytes : 0,
                           .rows = input.rows,
                           .schema = input.schema ? decode_schema(*input.schema) : nullptr,
                           .emit_gathered = outputs.emit_gathered,

@@ -303,7 +303,10 @@ struct DerivedTask {
     std::optional<std::string> schema;  ///< They are widened to it.
     int64_t first_row = 0;
     bool last_is_apart = false;  ///< The last block is the derivation's second input.
-    static auto fields(auto& s) { return std::tie(s.schema, s.first_row, s.last_is_apart); }
+    int64_t bytes = 0;
+    static auto fields(auto& s) {
+      return std::tie(s.schema, s.first_row, s.last_is_apart, s.bytes);
+    }
   };
 
   Epoch epoch;

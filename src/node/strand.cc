@@ -100,7 +100,6 @@ void Strand::pass_tasks_before(int64_t task) {
     units_.pop_front();
     --supplied_;
     blocks_in_unit_ = 0;
-    unit_schema_.reset();
   }
 }
 
@@ -108,9 +107,9 @@ Description Strand::describe(const Placed& block) {
   const Table table =
       decode_block(means_.storage.arena().at({block.extent->range().offset, block.size}), nullptr);
   Description description{byte_size(*table), sample_digest(*table)};
-  if (!unit_schema_ || !unit_schema_->Equals(*table->schema(), /*check_metadata=*/true)) {
-    unit_schema_ = table->schema();
-    description.schema = encode_schema(*unit_schema_);
+  if (!last_schema_ || !last_schema_->Equals(*table->schema(), /*check_metadata=*/true)) {
+    last_schema_ = table->schema();
+    description.schema = encode_schema(*last_schema_);
   }
   return description;
 }

@@ -73,7 +73,7 @@ class Strand final : public Taker {
   int64_t credit_ = 0;
   int64_t spilled_ = 0;
   int64_t blocks_in_unit_ = 0;
-  Schema unit_schema_;
+  Schema last_schema_;
   bool is_writing_ = false;
   bool has_taken_ = false;
   bool has_failed_ = false;  // and said so

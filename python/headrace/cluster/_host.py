@@ -36,11 +36,11 @@ def host_class() -> Any:
         def receive(self, turn: int, batch: bytes) -> None:
             self._node.inbox.put(turn, batch)
 
-        @ray.method(concurrency_group="loans")
+        @ray.method(concurrency_group="loans")  # type: ignore[untyped-decorator]
         def lend(self, request: bytes) -> Any:
             return self._node.lend(request)
 
-        @ray.method(concurrency_group="watch")
+        @ray.method(concurrency_group="watch")  # type: ignore[untyped-decorator]
         def last(self) -> None:
             """Returns when the engine has stopped."""
             self._node.has_stopped.wait()

@@ -37,7 +37,8 @@ def describe_pass(stream: core.Stream, batches: int) -> str:
         lines += [f"  {note}" for note in stats.skipped]
         if unlisted := stats.skips - len(stats.skipped):
             lines.append(f"  and {unlisted:,} more")
-    lines.append(f"Spilled for absent consumers: {_size(stats.spilled_bytes)}")
+    cause = "on the nodes" if stats.nodes else "for absent consumers"
+    lines.append(f"Spilled {cause}: {_size(stats.spilled_bytes)}")
     return "\n".join(lines) + "\n"
 
 
