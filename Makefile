@@ -67,7 +67,7 @@ format: $(VENV)/lint-ready
 	$(VENV)/bin/ruff format
 
 # ARGS goes to `python -m benchmarks`: make bench ARGS='--jobs row_map --rounds 5'
-.PHONY: bench bench-quick bench-tune bench-micro bench-setup
+.PHONY: bench bench-quick bench-cluster bench-tune bench-micro bench-setup
 PEERS := build/bench/peers
 
 bench: bench-setup bench-micro
@@ -76,6 +76,9 @@ bench: bench-setup bench-micro
 bench-quick: bench-setup
 	$(VENV)/bin/python -m benchmarks run --scale 0.02 --rounds 1 --out build/bench/quick \
 		--engines headrace ray daft dataloader spdl polars floor $(ARGS)
+
+bench-cluster: bench-setup
+	$(VENV)/bin/python -m benchmarks.cluster $(ARGS)
 
 bench-tune: bench-setup
 	$(VENV)/bin/python -m benchmarks tune $(ARGS)

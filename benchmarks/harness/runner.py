@@ -47,12 +47,19 @@ class Runner:
         launcher = ["-m", "headrace", "run"] if engine == "headrace" else []
         options = [f"--{name.replace('_', '-')}={mib}" for name, mib in (settings or {}).items()]
         python = [self.python(ENGINES[engine].is_peer), *launcher]
-        return self._run(python, ENGINES[engine].module, job, options, f"{job}.{engine}")
+        command = [*python, "-m", f"benchmarks.jobs.{ENGINES[engine].module}"]
+        return self._run(command, job, options, f"{job}.{engine}")
+
+    def run_under(self, launcher: list[str], job: str, engine: str) -> Run:
+        """The launcher is given the program's file."""
+        program = ROOT / "benchmarks" / "jobs" / f"{ENGINES[engine].module}.py"
+        command = ["env", f"PYTHONPATH={search_path()}", *launcher, str(program)]
+        return self._run(command, job, [], f"{job}.{engine}")
 
     def probe(self, name: str) -> Run:
-        return self._run([sys.executable], "probes", name, [], name)
+        return self._run([sys.executable, "-m", "benchmarks.jobs.probes"], name, [], name)
 
-    def _run(self, python: list[str], module: str, job: str, options: list[str], name: str) -> Run:
+    def _run(self, command: list[str], job: str, options: list[str], name: str) -> Run:
         if job in DATA_SETS:
             _read_into_cache(self.inputs.files(DATA_SETS[job]))
         arguments = [job, str(self.inputs.root), f"--scale={self.inputs.scale}", *options]
@@ -60,7 +67,7 @@ class Runner:
         log = self.logs / f"{name}.log"
         with isolation.environment() as environment, log.open("wb") as output:
             usage = measure(
-                [*python, "-m", f"benchmarks.jobs.{module}", *arguments],
+                [*command, *arguments],
                 folder=ROOT,
                 environment=environment,
                 output=output,
@@ -77,6 +84,11 @@ class Runner:
             "cpu_s": usage.cpu_s - figures.pop("check_cpu_s", 0),
             "peak_mib": usage.peak_mib,
         }
+
+
+def search_path() -> str:
+    """For a program that is run as a file, and for its workers."""
+    return os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
 
 
 def describe(run: Run) -> str:

@@ -50,9 +50,11 @@ def embedded():
 @pytest.fixture(scope="module")
 def cluster(embedded):
     nodes = [{}, {"num_gpus": 2, "resources": {"licence": 1}}]
-    with clusters.for_test(nodes, cpus=2) as started:
-        with headrace.init(started.address, object_store_memory=BUDGET):
-            yield started
+    with (
+        clusters.for_test(nodes, cpus=2) as started,
+        headrace.init(started.address, object_store_memory=BUDGET),
+    ):
+        yield started
 
 
 @pytest.fixture(scope="module")
