@@ -7,7 +7,7 @@ export PATH := $(VENV)/bin:$(PATH)
 CXX_FILES = $(shell git ls-files '*.cc' '*.h')
 WITHOUT_PANDAS := $(wildcard $(addprefix tests/python/test_,gpus.py runtime*.py storage*.py *_s3.py \
 	*resume*.py dealing.py shuffle_stream.py sort.py limits.py retries.py soak.py tight_machines.py \
-	train_failures.py write_killed.py write_safety.py))
+	cluster_*.py train_failures.py write_killed.py write_safety.py))
 PYTEST := $(VENV)/bin/pytest --numprocesses 2 --dist loadfile
 BUILD_REQUIRES := import tomllib; \
 	print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"], sep="\n")

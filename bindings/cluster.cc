@@ -97,7 +97,8 @@ void bind_node(nb::module_& module) {
             node.end_errand(ticket, {parcel.data(), parcel.size()});
           },
           WithoutGil())
-      .def("fail_errand", &Node::fail_errand, WithoutGil())
+      .def("fail_errand", &Node::fail_errand, nb::arg("ticket"), nb::arg("problem").none(),
+           WithoutGil())
       .def("stop", &Node::stop, WithoutGil());
 }
 

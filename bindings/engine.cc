@@ -60,6 +60,7 @@ nb::tuple describe_store(Session& session, uint64_t store) {
   protocol::Filled filled;
   {
     const GilReleased released;
+    const HeedsSignals interruptible;
     filled = session.call<protocol::Filled>(protocol::QueryStore{store});
   }
   const StoredInput& input = filled.input;
@@ -133,13 +134,13 @@ void bind_engine(nb::module_& module) {
           [](Session& session) {
             return session.call<protocol::Capacity>(protocol::QueryCluster{});
           },
-          WithoutGil())
+          Waits())
       .def(
           "share",
           [](Session& session, uint64_t store) {
             return held(session, protocol::ShareStore{store});
           },
-          WithoutGil())
+          Waits())
       .def("describe_store", describe_store)
       .def_prop_ro("address", [](const Session& session) { return session.welcome().address; })
       .def(
@@ -159,19 +160,19 @@ void bind_engine(nb::module_& module) {
           [](Session& session, uint64_t id, const Outset& outset, std::optional<int64_t> rows) {
             return held(session, protocol::CopySplit{id, outset.epoch, rows});
           },
-          nb::arg("split"), nb::arg("outset"), nb::arg("rows").none(), WithoutGil())
+          nb::arg("split"), nb::arg("outset"), nb::arg("rows").none(), Waits())
       .def(
           "restore",
           [](Session& session, uint64_t id, const Position& position) {
             return held(session, protocol::Restore{id, position});
           },
-          WithoutGil())
+          Waits())
       .def(
           "next_start",
           [](Session& session, uint64_t id, int32_t rank) {
             return session.call<Position>(protocol::QueryStart{id, rank});
           },
-          WithoutGil())
+          Waits())
       .def(
           "known_rows",
           [](Session& session, uint64_t id) {
@@ -186,16 +187,16 @@ void bind_engine(nb::module_& module) {
             return std::pair(std::make_shared<Handle>(session.shared_from_this(), made.held),
                              made.blocks);
           },
-          WithoutGil())
+          Waits())
       .def(
           "hold", [](Session& session, uint64_t id) { return held(session, protocol::Hold{id}); },
-          WithoutGil())
+          Waits())
       .def(
           "hold_for_ever",
           [](Session& session, uint64_t id) {
             session.call<protocol::Held>(protocol::Hold{id, /*for_ever=*/true});
           },
-          WithoutGil());
+          Waits());
 }
 
 }  // namespace headrace::bindings

@@ -13,6 +13,13 @@ namespace {
 
 using Names = std::vector<std::string>;
 
+std::vector<Resource> needs_of(const std::map<std::string, double>& resources) {
+  std::vector<Resource> needs;
+  needs.reserve(resources.size());
+  for (const auto& [name, amount] : resources) needs.push_back({name, amount});
+  return needs;
+}
+
 void bind_origin(nb::module_& module) {
   nb::class_<Origin>(module, "Origin")
       .def_static("range",
@@ -61,6 +68,11 @@ void bind_origin(nb::module_& module) {
             return origin;
           },
           nb::arg("seed").none(), nb::arg("reseeds"))
+      .def("with_needs",
+           [](Origin origin, const std::map<std::string, double>& resources) {
+             origin.concurrency.needs = needs_of(resources);
+             return origin;
+           })
       .def("with_retries",
            [](Origin origin, int32_t retries, bool missing, bool denied, bool other) {
              origin.concurrency.retries = retries;
@@ -103,16 +115,14 @@ void bind_step(nb::module_& module) {
                             bool keeps_rows, bool stateful, bool expands, int32_t at_start,
                             int32_t most, int32_t lanes, double gpus, int32_t retries,
                             bool keeps_places, const std::map<std::string, double>& resources) {
-        std::vector<Resource> needs;
-        needs.reserve(resources.size());
-        for (const auto& [kind, amount] : resources) needs.push_back({kind, amount});
-        return Step{std::move(name), Udf{to_string(payload),
-                                         batch_rows,
-                                         keeps_rows,
-                                         stateful,
-                                         expands,
-                                         {at_start, most, lanes, gpus, retries, std::move(needs)},
-                                         keeps_places}};
+        return Step{std::move(name),
+                    Udf{to_string(payload),
+                        batch_rows,
+                        keeps_rows,
+                        stateful,
+                        expands,
+                        {at_start, most, lanes, gpus, retries, needs_of(resources)},
+                        keeps_places}};
       });
 }
 

@@ -1,6 +1,7 @@
 #include "cluster/crew.h"
 
 #include <algorithm>
+#include <ranges>
 
 namespace headrace::cluster {
 namespace {
@@ -121,11 +122,11 @@ std::optional<NodeId> Crew::choose(const Wish& wish) {
 void Crew::open(NodeId node) {
   Strand& strand = strands_[node];
   strand.id = fleet_.next_id++;
-  // Windows lie in the cache's half of the budget, as does what is fetched from other nodes.
+  // Windows share half the budget with what is fetched from other nodes.
   strand.window = std::make_shared<Budget>(fleet_.nodes[node].budget * 3 / 8 / terms_.stages);
   fleet_.crew_of_strand[strand.id] = this;
   nodes_used_.insert(node);
-  OpenStrand order{terms_.plan, terms_.describes};
+  OpenStrand order{terms_.plan, terms_.outcome};
   order.plan.segments.front().concurrency = shares_.on(node);
   if (is_heavy(terms_.plan)) order.plan.segments.front().concurrency.most = workers_on(node);
   fleet_.send(node, ToStrand{strand.id, std::move(order)});
@@ -167,6 +168,13 @@ void Crew::run_again(const std::shared_ptr<Unit>& unit) {
   closed_stats_.stages.back().retries += std::ssize(unit->tasks);
 }
 
+void Crew::restart_if_past(const Unit& unit, int64_t index) {
+  if (unit.node == kNowhere) return;
+  const Strand& strand = strands_[unit.node];
+  if (strand.units.front().get() != &unit || strand.made <= index) return;
+  for (const auto& queued : close(unit.node)) run_again(queued);
+}
+
 void Crew::urge(const Unit& unit) {
   if (unit.node != kNowhere) strands_[unit.node].is_urged = true;
 }
@@ -177,10 +185,10 @@ void Crew::hear(NodeId node, Report report) {
 
 sched::Failure Crew::other_rows() const {
   return std::make_shared<Error>(
-      ErrorKind::kEngine,
-      "a task of " + name() +
-          " had to run again after a node was lost, and gave other rows than "
-          "before. Each function must give the same number of rows for the same batch");
+      ErrorKind::kEngine, "a task of " + name() +
+                              " had to run again after a node was lost, and gave other rows than "
+                              "before. Each function must give the same number of rows for the "
+                              "same batch, and an error that is tolerated must come again");
 }
 
 void Crew::on(NodeId node, Made made) {
@@ -191,8 +199,10 @@ void Crew::on(NodeId node, Made made) {
   Description description = std::move(made.description).value_or(Description{});
   if (description.schema)
     strand.schema = std::make_shared<std::string>(std::move(*description.schema));
+  const std::pair input(made.task, made.whence.origin.block);
   if (index == std::ssize(unit->parts)) {
-    unit->parts.push_back({node, made.size});
+    if (unit->is_finished) unit->fail(other_rows());
+    unit->parts.push_back({node, made.size, input});
     auto block = std::make_shared<Block>();
     block->hold = std::make_shared<Hold>(unit, index);
     block->window = strand.window;
@@ -209,7 +219,7 @@ void Crew::on(NodeId node, Made made) {
     return;
   }
   Unit::Part& part = unit->parts[index];
-  if (part.size.rows != made.size.rows) unit->fail(other_rows());
+  if (part.size.rows != made.size.rows || part.input != input) unit->fail(other_rows());
   if (!unit->failure && part.holds > 0 && !fleet_.is_up(part.node)) {
     part.node = node;
     unit->answer_seekers(index);
@@ -225,13 +235,27 @@ void Crew::on(NodeId node, Skipped skipped) {
   if (unit.outputs != nullptr) unit.outputs->emplace_back(std::move(skipped));
 }
 
+void Crew::fail_oldest(NodeId node, const sched::Failure& failure) {
+  const std::deque<std::shared_ptr<Unit>> units = close(node);
+  Unit& oldest = *units.front();
+  const bool was_repair = oldest.is_finished && !oldest.failure;
+  oldest.fail(failure);
+  if (was_repair) oldest.failure = nullptr;  // the next that asks for its blocks may fare better
+  is_failing_ |= !was_repair;
+  for (const auto& unit : units | std::views::drop(1)) {
+    if (was_repair || unit->is_finished || unit->id < oldest.id) {
+      run_again(unit);
+    } else {
+      unit->fail(failure);
+    }
+  }
+}
+
 void Crew::on(NodeId node, Finished finished) {
   Strand& strand = strands_[node];
   strand.stats = std::move(finished.stats);
   if (finished.problem) {
-    const auto failure = std::make_shared<Error>(finished.problem->error());
-    for (const auto& unit : close(node)) unit->fail(failure);
-    return;
+    return fail_oldest(node, std::make_shared<Error>(finished.problem->error()));
   }
   if (!empty_schema_) empty_schema_ = std::move(finished.empty_schema);
   const std::shared_ptr<Unit> unit = std::move(strand.units.front());

@@ -36,7 +36,7 @@ class Crew : public std::enable_shared_from_this<Crew> {
  public:
   struct Terms {
     PhysicalPlan plan;  ///< Only the stage's segments.
-    bool describes = false;
+    Outcome outcome;
     int64_t stages = 1;  ///< How many share a node's memory.
     /// Whatever its units need if they are run again.
     std::vector<std::shared_ptr<const void>> holds;
@@ -49,6 +49,8 @@ class Crew : public std::enable_shared_from_this<Crew> {
   std::optional<NodeId> choose(const Wish& wish);
   void run(const std::shared_ptr<Unit>& unit, NodeId node);
   void run_again(const std::shared_ptr<Unit>& unit);
+  /// For a first run, which may be far too long to wait for, if it has already passed that block.
+  void restart_if_past(const Unit& unit, int64_t index);
   /// Lasts until `advance`.
   void urge(const Unit& unit);
   /// Its stage wants no more. From now on it only makes lost blocks again.
@@ -61,6 +63,8 @@ class Crew : public std::enable_shared_from_this<Crew> {
   bool advance();
 
   [[nodiscard]] const std::string& name() const { return terms_.plan.segments.back().name; }
+  /// Whether a unit has failed, so that later ones are pointless.
+  [[nodiscard]] bool is_failing() const { return is_failing_; }
   [[nodiscard]] bool lacks_nodes() const { return shares_.is_empty(); }
   [[nodiscard]] std::string shortage() const { return shares_.shortage(); }
   /// How many small tasks make a unit that is worth a round trip, and is still brief.
@@ -100,6 +104,7 @@ class Crew : public std::enable_shared_from_this<Crew> {
   void on(NodeId node, Finished finished);
   void on(NodeId node, protocol::Notice notice);
   [[nodiscard]] sched::Failure other_rows() const;
+  void fail_oldest(NodeId node, const sched::Failure& failure);
   void give_credit(NodeId node);
 
   Fleet& fleet_;
@@ -111,6 +116,7 @@ class Crew : public std::enable_shared_from_this<Crew> {
   size_t next_home_ = 0;
   int64_t tasks_per_unit_ = 1;
   bool is_retired_ = false;
+  bool is_failing_ = false;
   std::set<NodeId> nodes_used_;
   PassStats closed_stats_;
   std::optional<std::string> empty_schema_;

@@ -10,7 +10,7 @@
 namespace headrace::cluster {
 
 std::unique_ptr<Pass> Derived::open(const Opening& opening, int64_t side_by_side,
-                                    int64_t lot_bytes) const {
+                                    std::optional<int64_t> stored_bytes) const {
   Split::Contents of_input = Catalog::item_of<Split>(contents.inputs.at(opening.input))->contents();
   if (opening.order) {
     PhysicalPlan plan = *of_input.plan;
@@ -22,8 +22,8 @@ std::unique_ptr<Pass> Derived::open(const Opening& opening, int64_t side_by_side
                                 Pass::Start{.epoch = start.epoch.of_input(opening.input),
                                             .from = opening.from,
                                             .consumers = start.consumers,
-                                            .describes = true,
-                                            .lot_bytes = lot_bytes,
+                                            .outcome = {true, stored_bytes.has_value()},
+                                            .lot_bytes = stored_bytes.value_or(start.lot_bytes),
                                             .sharers = sharers * side_by_side});
 }
 

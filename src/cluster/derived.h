@@ -22,9 +22,10 @@ struct Derived {
   [[nodiscard]] const std::string& name() const { return contents.plan->origin.name; }
   [[nodiscard]] const Waypoint& from() const { return start.from.origin; }
   /// Starts a pass over an input, whose blocks are described. `side_by_side` such passes share its
-  /// memory. Throws Error.
-  [[nodiscard]] std::unique_ptr<Pass> open(const Opening& opening, int64_t side_by_side,
-                                           int64_t lot_bytes) const;
+  /// memory. With `stored_bytes`, the blocks are to be stored, and a lot is about that large.
+  /// Throws Error.
+  [[nodiscard]] std::unique_ptr<Pass> open(const Opening& opening, int64_t side_by_side = 1,
+                                           std::optional<int64_t> stored_bytes = {}) const;
   [[nodiscard]] Draft::Job job(std::vector<Piece> pieces, protocol::DerivedTask::Given given,
                                Waypoint from = {}) const;
 

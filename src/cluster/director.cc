@@ -72,7 +72,7 @@ void Director::begin(Run& run, const sched::Epochs::Entry& entry, const Split& s
     run.dealer.place(rank++, known == means_.fleet.by_name.end() ? kNowhere : known->second);
   }
   run.start.epoch = entry.epoch;
-  run.start.describes = run.store != nullptr;
+  if (run.store) run.start.outcome = {.are_described = true, .are_stored = true};
   try {
     const Pass& pass = run.pass.emplace(means_, split.contents(), run.start);
     run.dealer.set_most_lot_bytes(

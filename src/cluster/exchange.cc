@@ -113,8 +113,9 @@ class Exchange final : public DerivedSupply {
     PhysicalPlan plan{.origin = {name_, DerivedInput{std::move(derivation)}},
                       .segments = {{.name = name_ + "->" + verb}},
                       .block_bytes = block_bytes_};
-    step_.emplace(fleet_, std::make_shared<Crew>(fleet_, Crew::Terms{std::move(plan)}),
-                  std::make_unique<ListSupply>(std::move(drafts)), Stage::Config{});
+    step_.emplace(
+        fleet_, std::make_shared<Crew>(fleet_, Crew::Terms{std::move(plan), {.are_stored = true}}),
+        std::make_unique<ListSupply>(std::move(drafts)), Stage::Config{});
   }
 
   /// Takes one row from a random place in each of many equal stretches.

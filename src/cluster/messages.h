@@ -151,10 +151,16 @@ struct ToReader {
   static auto fields(auto& s) { return std::tie(s.reader, s.news); }
 };
 
+/// What is to become of a stage's blocks.
+struct Outcome {
+  bool are_described = false;
+  bool are_stored = false;  ///< They stay, and so are charged as a cache is.
+  static auto fields(auto& s) { return std::tie(s.are_described, s.are_stored); }
+};
 struct OpenStrand {
   PhysicalPlan plan;
-  bool describes = false;
-  static auto fields(auto& s) { return std::tie(s.plan, s.describes); }
+  Outcome outcome;
+  static auto fields(auto& s) { return std::tie(s.plan, s.outcome); }
 };
 struct RunUnit {
   uint64_t unit = 0;

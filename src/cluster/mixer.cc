@@ -14,7 +14,7 @@ class Mixer final : public DerivedSupply {
                 derived.from()),
         empty_("the input of " + derived.name()) {
     for (const Opening& opening : cutter_.openings()) {
-      inputs().push_back(derived.open(opening, std::ssize(cutter_.openings()), kUnitBytes));
+      inputs().push_back(derived.open(opening, std::ssize(cutter_.openings())));
       lanes_.push_back({.place = opening.from});
     }
     begin_window(note_of(derived.from(), 0));

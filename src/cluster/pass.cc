@@ -62,7 +62,7 @@ Pass::Pass(Means means, Split::Contents contents, const Start& start)
   const int64_t stages = (std::ssize(ends) + (sink ? 1 : 0) + (has_inputs ? 1 : 0)) * start.sharers;
   for (size_t first = 0; const size_t end : ends) {
     Crew::Terms terms{plan_of(plan, std::span(plan.segments).subspan(first, end - first)),
-                      start.describes && end == plan.segments.size(), stages};
+                      end == plan.segments.size() ? start.outcome : Outcome{}, stages};
     auto supply = first == 0 ? origin_supply(start, terms)
                              : batch_supply(output(), plan.segments[first].batch_rows);
     sched::Headstart headstart = headstarts[end - 1];

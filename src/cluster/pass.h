@@ -29,7 +29,7 @@ class Pass {
     Place from;
     RowSet done;
     int32_t consumers = 1;
-    bool describes = false;  ///< Its output's blocks.
+    Outcome outcome;
     int64_t lot_bytes = kUnitBytes;
     int64_t sharers = 1;  ///< It has one part in this many of each node's memory.
   };

@@ -19,8 +19,7 @@ class Relayer final : public DerivedSupply {
         blocks_to_skip_(derived.from().block) {
     if (const auto* repartition = std::get_if<Repartition>(&derived.input().derivation))
       cut_ = repartition->cut;
-    inputs().push_back(
-        derived.open({index_, input_of(derived.from(), 0)}, 1, derived.start.lot_bytes));
+    inputs().push_back(derived.open({index_, input_of(derived.from(), 0)}));
   }
 
   void schedule(const Audience& audience, bool is_awaited) override {
@@ -36,7 +35,7 @@ class Relayer final : public DerivedSupply {
       if (!input().closed()) return std::nullopt;
       schema_.end(index_, end_input(0));
       if (++index_ == derived().input().splits.size()) return last_draft();
-      inputs()[0] = derived().open({index_}, 1, derived().start.lot_bytes);
+      inputs()[0] = derived().open({index_});
       of_input_ = {};
     }
     const auto lot = [this] { return Block::of(input().front()).lot; };

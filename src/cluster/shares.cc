@@ -18,15 +18,17 @@ double amount_on(const NodeInfo& node, const std::string& name) {
 
 std::vector<Resource> needs_of(const Concurrency& asked) {
   std::vector<Resource> needs = asked.needs;
+  if (asked.gpus > 0) needs.push_back({"GPU", asked.gpus});
   // Workers share their node's cores, so any at all will do.
-  needs.push_back(asked.gpus > 0 ? Resource{"GPU", asked.gpus} : Resource{"CPU", 1});
+  if (needs.empty()) needs.push_back({"CPU", 1});
   return needs;
 }
 
 }  // namespace
 
 int32_t Shares::room_on(NodeId node) const {
-  double room = fleet_.is_up(node) ? kMostWorkers : 0;
+  if (!fleet_.is_up(node)) return 0;
+  double room = asked_.gpus > 0 ? kMostWorkers : std::max(fleet_.nodes[node].cores, 1);
   for (const Resource& need : needs_of(asked_)) {
     room = std::min(room, (amount_on(fleet_.nodes[node], need.name) / need.amount) + 1e-6);
   }

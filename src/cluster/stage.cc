@@ -8,6 +8,8 @@ namespace {
 
 /// Bounds the work done for nothing when the stream is cut short behind a slow unit.
 constexpr int64_t kOpenUnitsPerNode = 256;
+/// A program may materialise a dataset from its last in a loop, for ever.
+constexpr int32_t kDeepestLineage = 64;
 /// Moving a smaller input costs less than waiting for its node.
 constexpr int64_t kSmallestInputKept = 1 << 20;
 
@@ -82,6 +84,7 @@ bool Stage::release() {
       close(open.unit->failure);
     } else if (open.unit->is_finished) {
       open.unit->outputs = nullptr;
+      if (open.unit->depth > kDeepestLineage && !open.unit->is_running) open.unit->forget_lineage();
       open_.pop_front();
     } else {
       break;
@@ -118,6 +121,7 @@ void Stage::start(NodeId node) {
       task.inputs.push_back(piece.ref());
       const std::shared_ptr<Unit>& parent = piece.hold->unit();
       if (unit.parents.empty() || unit.parents.back() != parent) unit.parents.push_back(parent);
+      unit.depth = std::max(unit.depth, parent->depth + 1);
     }
   }
   crew_->run(open.unit, node);
@@ -132,7 +136,8 @@ bool Stage::schedule(const Audience& audience, bool is_awaited) {
            audience.wave_of(lot) == audience.wave_of(open_.front().draft.lot) &&
            std::ssize(open_) < std::ssize(audience.owners);
   };
-  while (std::ssize(open_) < (kOpenUnitsPerNode * fleet_.size()) + std::ssize(audience.owners)) {
+  while (!crew_->is_failing() &&
+         std::ssize(open_) < (kOpenUnitsPerNode * fleet_.size()) + std::ssize(audience.owners)) {
     if (!next_) next_ = supply_->next(crew_->tasks_per_unit());
     if (!next_) break;
     NodeId home = next_->gathers ? kNowhere : node_of_input(*next_);

@@ -60,14 +60,18 @@ void Unit::locate(const Locate& request, NodeId seeker) {
   if (!fleet.is_up(part.node) && !crew) {
     const std::string place =
         part.node == kNowhere ? "" : " with " + fleet.nodes[part.node].title();
-    failure = std::make_shared<Error>(
-        ErrorKind::kEngine, "rows that the program had put in a dataset were lost" + place +
-                                ", and cannot be made again. Make the dataset anew");
+    failure = std::make_shared<Error>(ErrorKind::kEngine,
+                                      "rows of a dataset were lost" + place +
+                                          ", and cannot be made again, "
+                                          "since the program put them there itself or has "
+                                          "materialised them too often. Make the dataset anew");
   }
   if (fleet.is_up(part.node) || failure) {
     answer_seekers(request.block.index);
   } else if (!is_running) {
     crew->run_again(shared_from_this());
+  } else if (!is_finished) {
+    crew->restart_if_past(*this, request.block.index);
   }
 }
 
@@ -78,6 +82,13 @@ void Unit::answer_seekers(int64_t index) {
   if (!fleet.is_up(part.node)) answer.problem = protocol::Problem::of(*failure);
   for (const NodeId seeker : std::exchange(part.seekers, {})) fleet.send(seeker, answer);
   --sought;
+}
+
+void Unit::forget_lineage() {
+  crew.reset();
+  tasks.clear();
+  parents.clear();
+  depth = 0;
 }
 
 void Unit::fail(const sched::Failure& reason) {

@@ -70,6 +70,7 @@ struct Unit : std::enable_shared_from_this<Unit> {
   struct Part {
     NodeId node = kNowhere;  ///< That may be one that was lost.
     BlockSize size;
+    std::pair<int64_t, int64_t> input;  ///< The task that it came of, and the block of that.
     int32_t holds = 0;
     std::vector<NodeId> seekers;
   };
@@ -93,17 +94,21 @@ struct Unit : std::enable_shared_from_this<Unit> {
   void locate(const Locate& request, NodeId seeker);
   /// Says where a block now is to those who asked.
   void answer_seekers(int64_t index);
+  /// Ends its run, and tells all who wait for it.
   void fail(const sched::Failure& reason);
+  /// From now on it cannot run again, and keeps nothing alive for that.
+  void forget_lineage();
 
   Fleet& fleet;
   uint64_t id;
-  std::shared_ptr<Crew> crew;  ///< Null for rows that a client gave, which cannot be made again.
+  std::shared_ptr<Crew> crew;  ///< Null if it cannot run again, as for rows that a client gave.
   std::vector<Task> tasks;
   std::vector<std::shared_ptr<Unit>> parents;
   std::vector<Part> parts;
   int64_t skips = 0;
   int64_t sought = 0;  ///< How many parts have seekers.
   int32_t nodes_lost = 0;
+  int32_t depth = 0;         ///< Of its lineage.
   bool is_finished = false;  ///< It has once run to its end, or failed.
   sched::Failure failure;
   Outputs* outputs = nullptr;  ///< Where its stage, while it waits for them, gets them.

@@ -3,6 +3,7 @@
 #include <arrow/table.h>
 
 #include "block/ipc.h"
+#include "os/interrupt.h"
 #include "os/socket.h"
 #include "os/wire.h"
 
@@ -77,11 +78,22 @@ protocol::Answer Session::exchange(const protocol::Request& request, std::vector
   if (!channel_.socket()) throw engine_stopped();
   const std::scoped_lock lock(call_mutex_);
   send(request);
-  std::optional<Frame> frame = channel_.receive();
-  if (!frame) throw engine_stopped();
-  auto answer = wire::decode<protocol::Answer>(frame->bytes);
+  Frame frame;
+  // Only a call that goes to a cluster's coordinator can take long, and so be interrupted.
+  std::chrono::milliseconds waited{};
+  for (++unanswered_; unanswered_ > 0;) {
+    if (std::optional<Frame> next = channel_.receive(kInterruptInterval)) {
+      frame = std::move(*next);
+      --unanswered_;
+      continue;
+    }
+    if (channel_.ended()) throw engine_stopped();
+    throw_if_interrupted();
+    report_wait("the job's coordinator", waited += kInterruptInterval);
+  }
+  auto answer = wire::decode<protocol::Answer>(frame.bytes);
   if (const auto* problem = std::get_if<protocol::Problem>(&answer)) throw problem->error();
-  if (descriptors != nullptr) *descriptors = std::move(frame->descriptors);
+  if (descriptors != nullptr) *descriptors = std::move(frame.descriptors);
   return answer;
 }
 

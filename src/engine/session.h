@@ -74,7 +74,8 @@ class Session : public std::enable_shared_from_this<Session> {
   std::mutex send_mutex_;  // guards the channel's sending side and the two members below
   int busy_ = 0;
   bool unpin_waiting_ = false;
-  std::mutex call_mutex_;  // guards the receiving side, from a request to its answer
+  std::mutex call_mutex_;  // guards the receiving side, from a request to its answer, and the next
+  int unanswered_ = 0;     // more than one after an interrupted call
   Channel channel_;
   protocol::Welcome welcome_;
   std::shared_ptr<Arena> arena_;

@@ -22,6 +22,7 @@ Storage::Storage(int64_t budget, std::string spill_folder)
       pages_(capacity_),
       budget_(budget),
       cache_(budget / 2),
+      transit_(budget / 2),
       cache_file_(spill_folder_) {}
 
 Placed Storage::allocate(int64_t size, int64_t rows, bool on_disk) {
@@ -51,9 +52,30 @@ bool Storage::charge(Store& store, int64_t size) {
   return true;
 }
 
+bool Storage::carry(Store& owner, int64_t size) {
+  const int64_t bytes = whole_pages(size);
+  if (!transit_.fits(bytes) ||
+      transit_.in_use() + cache_.in_use() + bytes > budget_.limit() / 4 * 3)
+    return false;
+  owner.charges.push_back(budget_.overdraw(bytes));
+  owner.charges.push_back(transit_.overdraw(bytes));
+  return true;
+}
+
 Placed Storage::shelve(int64_t size, int64_t rows) {
   const auto owner = std::make_shared<Store>();
-  Placed placed = allocate(size, rows, /*on_disk=*/!charge(*owner, size));
+  charge(*owner, size);
+  return allocate_for(owner, size, rows);
+}
+
+Placed Storage::receive(int64_t size, int64_t rows) {
+  const auto owner = std::make_shared<Store>();
+  if (budget_.fits(whole_pages(size))) carry(*owner, size);
+  return allocate_for(owner, size, rows);
+}
+
+Placed Storage::allocate_for(const std::shared_ptr<Store>& owner, int64_t size, int64_t rows) {
+  Placed placed = allocate(size, rows, /*on_disk=*/owner->charges.empty());
   if (!placed.extent) return placed;
   owner->blocks.push_back(placed);
   placed.extent = {owner, placed.extent.get()};

@@ -68,6 +68,11 @@ class Storage {
   bool charge(Store& store, int64_t size);
   /// Room that is charged, as long as it is held, as by `charge`; or else room on disk.
   Placed shelve(int64_t size, int64_t rows);
+  /// Charges for a block on its way between a cluster's stages, if such blocks have under half the
+  /// budget, and with the caches leave a quarter of it to the pipelines.
+  bool carry(Store& owner, int64_t size);
+  /// Like `shelve`, but charged as by `carry`.
+  Placed receive(int64_t size, int64_t rows);
   /// Replaces `charges` by as much of `bytes` as the budget and the cache's half have room for.
   void recharge(std::vector<Lease>& charges, int64_t bytes);
   /// Gives back to the kernel the free pages beyond the budget, or all of them when `idle`.
@@ -85,6 +90,9 @@ class Storage {
   PageAllocator& pages() { return pages_; }
 
  private:
+  /// On disk unless `owner` has been charged for it.
+  Placed allocate_for(const std::shared_ptr<Store>& owner, int64_t size, int64_t rows);
+
   std::string address_;
   std::string spill_folder_;
   int64_t capacity_;
@@ -93,6 +101,7 @@ class Storage {
   PageAllocator pages_;
   Budget budget_;
   Budget cache_;
+  Budget transit_;
   SpillFile cache_file_;
   int64_t largest_grant_ = 0;
   int64_t spilled_ = 0;

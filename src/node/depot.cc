@@ -18,9 +18,10 @@ Placed rows_in(Placed block, const Ref& ref) {
 
 }  // namespace
 
-bool Depot::keep(BlockId id, const Placed& block) {
+bool Depot::keep(BlockId id, const Placed& block, bool is_stored) {
   const auto charge = std::make_shared<Store>();
-  if (!storage_.keep(*charge, block)) return false;
+  if (!(is_stored ? storage_.keep(*charge, block) : storage_.carry(*charge, block.size)))
+    return false;
   blocks_[id] = {block, charge};
   return true;
 }
@@ -83,12 +84,13 @@ void Depot::seek(Item item) {
 }
 
 void Depot::ask_coordinator(Item item, bool is_missing) {
+  if (item.want.expired()) return;
+  outbox_.send(Locate{item.ref.block, item.ref.node, is_missing});
+  sought_.emplace(item.ref.block, std::move(item));
+  if (sought_.size() < 2 * sought_after_sweep_) return;
   // It does not answer about a block that nobody is meant to want any more.
   std::erase_if(sought_, [](const auto& entry) { return entry.second.want.expired(); });
-  const BlockId block = item.ref.block;
-  if (item.want.expired()) return;
-  if (!sought_.contains(block)) outbox_.send(Locate{block, item.ref.node, is_missing});
-  sought_.emplace(block, std::move(item));
+  sought_after_sweep_ = sought_.size();
 }
 
 void Depot::located(const Located& answer) {
@@ -137,7 +139,8 @@ std::vector<Spot> Depot::make_room(uint64_t ticket, const std::vector<int64_t>& 
   for (size_t index = 0; index < sizes.size(); ++index) {
     Item& item = errands_.at(ticket).at(index);
     if (sizes[index] > 0)
-      spots[index] = spot_of(item.room.emplace(storage_.shelve(sizes[index], item.ref.rows)), true);
+      spots[index] =
+          spot_of(item.room.emplace(storage_.receive(sizes[index], item.ref.rows)), true);
   }
   return spots;
 }

@@ -16,7 +16,7 @@
 namespace headrace::cluster {
 
 /// The blocks that a node keeps for the cluster, and copies of those that it needs from others.
-/// Both lie in the cache's share of the budget, or on disk. It belongs to the engine's thread.
+/// Both are on the budget, or on disk. It belongs to the engine's thread.
 class Depot {
  public:
   /// Some rows, as they become available here. Dropping it gives up on them.
@@ -32,8 +32,8 @@ class Depot {
   Depot(EventLoop& loop, Storage& storage, Outbox& outbox, NodeId self)
       : loop_(loop), storage_(storage), outbox_(outbox), self_(self) {}
 
-  /// Keeps a block where it lies, if the cache has room.
-  bool keep(BlockId id, const Placed& block);
+  /// Keeps a block where it lies, if there is room: in the cache, or else as one in transit.
+  bool keep(BlockId id, const Placed& block, bool is_stored);
   /// Keeps a copy on disk, and then calls `done` with null or a failure. Throws Error.
   void keep_on_disk(BlockId id, Placed block, std::function<void(sched::Failure)> done);
   /// Keeps a store's blocks under a new unit's number, which it returns.
@@ -81,6 +81,7 @@ class Depot {
   std::map<NodeId, std::vector<Item>> to_fetch_;
   std::map<uint64_t, std::vector<Item>> errands_;
   std::multimap<BlockId, Item> sought_;
+  size_t sought_after_sweep_ = 0;
   std::map<uint64_t, std::vector<Placed>> loans_;  // also what is being written to disk
   ThreadPool disk_{"headrace-keep", 2};
 };

@@ -76,9 +76,11 @@ void Node::end_errand(uint64_t ticket, std::span<const uint8_t> parcel) {
   on_engine([&] { member_->depot().end_errand(ticket, /*was_answered=*/true, problem); });
 }
 
-void Node::fail_errand(uint64_t ticket) {
+void Node::fail_errand(uint64_t ticket, const std::optional<std::string>& problem) {
+  std::optional<protocol::Problem> failure;
+  if (problem) failure = {ErrorKind::kEngine, *problem};
   const std::shared_lock lock(mutex_);
-  on_engine([&] { member_->depot().end_errand(ticket, /*was_answered=*/false, std::nullopt); });
+  on_engine([&] { member_->depot().end_errand(ticket, /*was_answered=*/false, failure); });
 }
 
 }  // namespace headrace::cluster

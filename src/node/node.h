@@ -34,9 +34,10 @@ class Node {
 
   /// Answers the request of another node's errand. It and the next two throw Error after `stop`.
   std::shared_ptr<arrow::Buffer> lend(const std::string& request);
-  /// Ends an errand of its own with that answer, or with none if the node could not be reached.
+  /// Ends an errand of its own with that answer.
   void end_errand(uint64_t ticket, std::span<const uint8_t> parcel);
-  void fail_errand(uint64_t ticket);
+  /// With a `problem`, those who want the blocks fail with it. Otherwise they are sought anew.
+  void fail_errand(uint64_t ticket, const std::optional<std::string>& problem = {});
 
   void stop();
 

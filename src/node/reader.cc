@@ -9,7 +9,8 @@ using What = protocol::Signal::What;
 constexpr size_t kMostDeliveriesAhead = 64;
 /// A consumer that is slow must not pass for one that is absent.
 constexpr std::chrono::milliseconds kLongestSilence{500};
-constexpr std::chrono::seconds kLongestExplanation{2};
+/// Statistics and explanations are not worth a longer wait for the coordinator.
+constexpr std::chrono::seconds kLongestAnswer{5};
 
 }  // namespace
 
@@ -31,7 +32,7 @@ void Reader::hear(ToReader message) {
     outlet_.open(opened->origin, std::move(opened->start));
   } else if (auto* closed = std::get_if<protocol::Closed>(&event)) {
     closed_ = std::move(*closed);
-    if (awaits_stats_) outlet_.send(*closed_);
+    if (std::exchange(left_at_, std::nullopt)) outlet_.send(*closed_);
   } else {
     asked_at_.reset();
     outlet_.send(event);
@@ -51,8 +52,11 @@ void Reader::leave() {
 
 void Reader::signal(What what) {
   if (what == What::kLeave) {
-    awaits_stats_ = true;
-    if (closed_) outlet_.send(*closed_);
+    if (closed_) {
+      outlet_.send(*closed_);
+    } else {
+      left_at_ = Clock::now();
+    }
     leave();
   } else if (what == What::kExplain && !pending_.empty()) {
     outlet_.send(
@@ -65,6 +69,10 @@ void Reader::signal(What what) {
 }
 
 void Reader::advance() {
+  if (left_at_ && Clock::now() - *left_at_ >= kLongestAnswer) {
+    left_at_.reset();
+    outlet_.send(protocol::Closed{});
+  }
   if (has_left_) return;
   taken_ += outlet_.newly_taken();
   while (!sent_ends_.empty() && sent_ends_.front() <= taken_) sent_ends_.pop_front();
@@ -86,7 +94,7 @@ void Reader::advance() {
   const int64_t news = taken_ - reported_;
   if (news > 0 && (2 * news >= dealt_ - reported_ || now - reported_at_ >= kLongestSilence))
     report(What::kTook);
-  if (asked_at_ && now - *asked_at_ >= kLongestExplanation) {
+  if (asked_at_ && now - *asked_at_ >= kLongestAnswer) {
     asked_at_.reset();
     outlet_.send(
         protocol::Notice{"The next batch is still waiting for the job's coordinator, on the "

@@ -47,7 +47,7 @@ class Reader {
   Clock::time_point reported_at_ = Clock::now();
   std::optional<Clock::time_point> asked_at_;  // for an explanation that has not come
   bool has_left_ = false;
-  bool awaits_stats_ = false;
+  std::optional<Clock::time_point> left_at_;  // while the consumer waits for its statistics
   std::optional<protocol::Closed> closed_;
 };
 

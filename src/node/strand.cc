@@ -22,7 +22,7 @@ sched::Whence whence_of(const Dealt& dealt) {
 }  // namespace
 
 Strand::Strand(Means means, uint64_t id, OpenStrand order)
-    : means_(means), id_(id), describes_(order.describes) {
+    : means_(means), id_(id), outcome_(order.outcome) {
   try {
     pipeline_ = means.executor.start(std::make_shared<PhysicalPlan>(std::move(order.plan)), *this);
   } catch (const std::exception& error) {
@@ -135,8 +135,8 @@ bool Strand::hand_over() {
             {block.rows, block.size},
             whence.origin.task - unit.first_task,
             whence};
-  if (describes_) made.description = describe(block);
-  if (means_.depot.keep(made.block, block)) {
+  if (outcome_.are_described) made.description = describe(block);
+  if (means_.depot.keep(made.block, block, outcome_.are_stored)) {
     handed_over(std::move(made));
     return true;
   }

@@ -61,7 +61,7 @@ class Strand final : public Taker {
 
   Means means_;
   uint64_t id_;
-  bool describes_;
+  Outcome outcome_;
   std::optional<sched::PipelineId> pipeline_;
   std::deque<Unit> units_;
   size_t supplied_ = 0;

@@ -43,6 +43,9 @@ class Machine:
         ip(f"link set {self._link} master bridge0 up")
         for words in (f"addr add {self.address}/24 dev eth0", "link set eth0 up", "link set lo up"):
             ip(words, inside=self.inside)
+        logs = pathlib.Path(os.environ["RAY_TMPDIR"], "ray")
+        logs.mkdir(exist_ok=True)
+        subprocess.run([*self.inside, "mount", "-t", "tmpfs", "none", logs], check=True)
         role = ["--head", "--include-dashboard=false"] if number == 1 else ["--address", ADDRESS]
         start = [sys.executable, "-m", "ray.scripts.scripts", "start", *role, "--num-cpus=2"]
         settings = [f"--node-ip-address={self.address}", f"--object-store-memory={256 << 20}"]
@@ -114,15 +117,19 @@ def drive():
                 event()
         return received, rows.stats()
 
+    class Consumer:
+        def read(self, shard, event):
+            return read(shard, event)
+
+    actors = []
+
     def read_on(numbers, event=None):
         ids = [node_ids[f"10.77.0.{number}"] for number in numbers]
         shards = heavy(ROWS, 2).streaming_split(len(ids), equal=True, locality_hints=ids)
         here = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy
-        task = ray.remote(num_cpus=0, max_retries=0)(read)
-        return [
-            task.options(scheduling_strategy=here(node, False)).remote(shard, event)
-            for node, shard in zip(ids, shards, strict=True)
-        ]
+        consumer = ray.remote(num_cpus=0)(Consumer)
+        actors[:] = [consumer.options(scheduling_strategy=here(n, False)).remote() for n in ids]
+        return [a.read.remote(shard, event) for a, shard in zip(actors, shards, strict=True)]
 
     path = os.pathsep.join(filter(None, [os.path.dirname(__file__), os.getenv("PYTHONPATH")]))
     headrace.init(
@@ -172,6 +179,7 @@ def drive():
         time.sleep(2)
         now("cut", 3)
         assert ray.get(staying)[0] == wanted
+        print("the consumer that stays has finished", flush=True)
         try:
             ray.get(cut_off)
         except ray.exceptions.RayError as error:

@@ -30,6 +30,7 @@ def on_one_machine():
     return {
         "shuffled": ids(numbers().random_shuffle(seed=3)),
         "global": on_each(numbers().streaming_split(2, equal=True, global_batch_size=64), ids),
+        "streamed": {name: blocks_of(make()) for name, make in STREAMED.items()},
         "whole": (flat(batches(whole, 7, batch_size=100)), whole.state_dict()),
         "shard": shard.state_dict(),
     }
@@ -37,6 +38,22 @@ def on_one_machine():
 
 def numbers():
     return headrace.data.range(40_000).map_batches(lambda batch: batch, batch_size=700)
+
+
+STREAMED = {
+    "union": lambda: (
+        numbers().limit(900).union(headrace.data.range(500).map(lambda r: {"id": 0.5}))
+    ),
+    "sample": lambda: numbers().random_sample(0.1, seed=1),
+    "known parts": lambda: headrace.data.range(9000).repartition(7),
+    "counted parts": lambda: numbers().repartition(7),
+    "blocks": lambda: numbers().randomize_block_order(seed=2),
+    "windows": lambda: numbers().shuffle(seed=4, window_bytes=30_000),
+}
+
+
+def blocks_of(rows):
+    return [batch["id"].tolist() for batch in rows.iter_batches(batch_size=None)]
 
 
 @pytest.fixture(scope="module")
@@ -128,6 +145,35 @@ def test_shuffles_and_global_batches_are_those_of_one_machine(cluster, embedded,
     assert "RandomShuffle->Scatter" in shuffled.stats()
     shards = numbers().streaming_split(2, equal=True, global_batch_size=64)
     assert on_each(shards, ids) == embedded["global"]
+
+
+@pytest.mark.parametrize("name", STREAMED)
+def test_all_nodes_together_make_the_blocks_that_one_machine_does(cluster, embedded, context, name):
+    context.target_max_block_size = SMALL_BLOCKS
+    rows = STREAMED[name]()
+    assert blocks_of(rows) == embedded["streamed"][name]
+    assert re.findall(r"from (\d+) tasks", rows.stats())[-1] != "1"
+
+
+def test_a_local_path_is_read_on_the_callers_node_alone(cluster, tmp_path):
+    for index in range(8):
+        (tmp_path / f"{index}.csv").write_text(f"id\n{index}\n")
+    rows = headrace.data.read_csv(f"local://{tmp_path}", override_num_blocks=8)
+    assert ids(rows) == list(range(8)) and "Nodes: 1; crossed between them: 0 B" in rows.stats()
+
+
+def test_a_large_function_reaches_every_node(cluster):
+    weights = np.arange(MIB)
+    rows = headrace.data.range(64).map_batches(lambda b: where({"id": weights[-1 - b["id"]]}))
+    assert ids(rows) == weights[:-65:-1].tolist()
+    assert nodes_of(rows).keys() == set(cluster.node_ids)
+
+
+def test_a_full_cache_does_not_send_streams_through_the_disk(cluster):
+    kept = heavy(200, 1).materialize()
+    assert "Spilled on the nodes: 0 B" not in kept.stats()
+    rows = heavy(40, 1).map_batches(lambda batch: batch, batch_size=1).select_columns(["id"])
+    assert ids(rows) == list(range(40)) and "Spilled on the nodes: 0 B" in rows.stats()
 
 
 def test_a_position_from_one_machine_goes_on_here_or_says_why_not(cluster, embedded, context):
@@ -263,6 +309,23 @@ def test_a_node_that_joins_is_used_and_its_loss_loses_no_row(cluster, caplog):
     assert received == list(range(600))
     assert f"lost node {node[:8]}" in caplog.text
     assert ids(kept) == list(range(3000)) and node not in nodes_of(kept)
+
+
+def test_rows_that_come_out_otherwise_when_made_again_are_an_error(cluster, context, tmp_path):
+    def fails_at_first(batch):
+        first = int(batch["id"][0])
+        if first % 1024 == 0 and not (tmp_path / "later").exists():
+            raise TimeoutError
+        return where(batch)
+
+    node = join(cluster)
+    context.target_max_block_size, context.max_errored_blocks = SMALL_BLOCKS, -1
+    kept = headrace.data.range(1 << 17).map_batches(fails_at_first).materialize()
+    assert node in nodes_of(kept)
+    (tmp_path / "later").touch()
+    cluster.kill_node(node)
+    with pytest.raises(EngineError, match="gave other rows than before"):
+        ids(kept)
 
 
 @pytest.mark.parametrize(

@@ -59,6 +59,11 @@ def locate_all(paths: Iterable[_Path], filesystem: Any = None) -> tuple[Storage,
     return storage, [location.path for location in found]
 
 
+def is_node_local(path: _Path) -> bool:
+    """Whether the path asks for the disk of the caller's node."""
+    return os.fspath(path).lower().startswith("local://")
+
+
 def _by_scheme(text: str) -> Location:
     match = _SCHEME.match(text)
     scheme = match[1].lower() if match else "file"

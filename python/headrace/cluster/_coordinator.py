@@ -6,6 +6,7 @@ import functools
 import itertools
 import os
 import threading
+import time
 import traceback
 from typing import Any
 
@@ -14,12 +15,12 @@ from headrace.cluster import _mail
 from headrace.cluster._host import VERSION, host_class
 from headrace.cluster._node import Settings
 from headrace.cluster._ray import ray
-from headrace.runtime import _notices
+from headrace.runtime import _job, _notices
 
 _LOOK_SECONDS = 1.0
 _STOP_SECONDS = 5.0
-_MOST_STARTS = 3
-"""Of an engine on one node."""
+_MOST_BRIEF_LIVES, _BRIEF_SECONDS = 3, 60.0
+"""After so many engines in a row have ended so soon, their node is given up."""
 _LOSSES = (ray.exceptions.RayActorError, ray.exceptions.ActorUnschedulableError)
 _SEES_ALL_GPUS = {"env_vars": {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1"}}
 
@@ -80,19 +81,23 @@ class Coordinator:
         """Keeps an engine on a node for as long as that lives."""
         node_id = node["NodeID"]
         try:
-            for _ in range(_MOST_STARTS):
+            brief_lives = 0
+            while brief_lives < _MOST_BRIEF_LIVES:
+                start = time.monotonic()
                 with contextlib.suppress(*_LOSSES):
                     self._run_engine(node)
                 self._states[node_id] = None
+                self._first_nodes.discard(node_id)
+                brief_lives = brief_lives + 1 if time.monotonic() - start < _BRIEF_SECONDS else 0
                 if self._is_stopping.wait(_LOOK_SECONDS) or not _is_alive(node_id):
                     del self._states[node_id]
                     return
-            problem = f"its engine has ended {_MOST_STARTS} times"
+            problem = f"its engine has ended {_MOST_BRIEF_LIVES} times in a row"
         except Exception as error:
             problem = str(getattr(error, "cause", error))
         title = f"node {node_id[:8]} at {node['NodeManagerAddress']}"
         self._states[node_id] = f"Headrace cannot run on {title}: {problem}."
-        if node_id not in self._first_nodes:
+        if node_id not in self._first_nodes:  # for those, the driver's init raises
             _notices.warn(f"{self._states[node_id]} The job goes on without that node.")
 
     def _run_engine(self, node: dict[str, Any]) -> None:
@@ -113,6 +118,7 @@ class Coordinator:
             budget = ray.get(host.start.remote(self._settings, self._self, number, cores, gpus))
             self._hosts[number] = host
             address = node["NodeManagerAddress"]
+            resources = {**resources, _job.resource_of(node_id): 1.0}
             self._head.add_node(number, node_id, address, cores, gpus, budget, resources)
             self._inboxes[number].put(0, b"")  # what the node has sent so far may now be heard
             self._states[node_id] = ""

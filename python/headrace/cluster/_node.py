@@ -13,10 +13,13 @@ from headrace._native import core
 from headrace.cluster import _mail
 from headrace.cluster._ray import ray
 from headrace.exceptions import EngineError
-from headrace.runtime import _gpus, _job, _membership, _scratch
+from headrace.runtime import _errors, _gpus, _job, _membership, _scratch
 
 _ERRANDS_AT_ONCE = 6
 _RETRY_SECONDS = 0.2
+_ATTEMPT_SECONDS = 60.0
+_UNREACHABLE_SECONDS = 170.0
+"""Longer than Ray takes, by default, to find that a node is lost."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,7 +57,9 @@ class Node:
         self.has_stopped = threading.Event()
         self.lend = self._engine.lend
         self._peers: dict[int, Any] = {}
-        _mail.in_background(self._send, coordinator, number)
+        self._failing_since: dict[int, float] = {}
+        self._coordinator = coordinator
+        _mail.in_background(self._send, number)
         _mail.in_background(self._run_errands)
 
     def stop(self) -> None:
@@ -62,10 +67,10 @@ class Node:
         self._launcher.stop()
         _scratch.remove()
 
-    def _send(self, coordinator: Any, number: int) -> None:
+    def _send(self, number: int) -> None:
         try:
             for turn, batch in enumerate(iter(self._engine.take_mail, None), 1):
-                coordinator.receive.remote(number, turn, batch)
+                self._coordinator.receive.remote(number, turn, batch)
         finally:
             self.has_stopped.set()
 
@@ -77,12 +82,31 @@ class Node:
 
     def _fetch(self, ticket: int, number: int, request: bytes) -> None:
         with contextlib.suppress(EngineError):  # the job has ended
+            start = time.monotonic()
             try:
                 if number not in self._peers:
                     self._peers[number] = ray.get_actor(_mail.actor_name(self._job, number))
-                parcel = ray.get(self._peers[number].lend.remote(request))
-            except Exception:
-                time.sleep(_RETRY_SECONDS)  # the coordinator may not know of the loss yet
-                self._engine.fail_errand(ticket)
+                answer = self._peers[number].lend.remote(request)
+                parcel = ray.get(answer, timeout=_ATTEMPT_SECONDS)
+            except Exception as error:
+                time.sleep(_RETRY_SECONDS)  # the coordinator may not know of a loss yet
+                self._engine.fail_errand(ticket, self._problem(number, start, error))
             else:
+                self._failing_since.pop(number, None)
                 self._engine.end_errand(ticket, parcel)
+
+    def _problem(self, number: int, start: float, error: Exception) -> str | None:
+        """Returns None if the blocks are worth asking for again."""
+        since = self._failing_since.setdefault(number, start)
+        # A node that has stopped says so with an EngineError.
+        is_refusal = isinstance(error, ray.exceptions.RayTaskError)
+        if time.monotonic() - since < _UNREACHABLE_SECONDS and (
+            not is_refusal or isinstance(error, EngineError)
+        ):
+            return None
+        self._failing_since.pop(number, None)
+        asker = f"node {os.environ[_membership.NODE][:8]} at {ray.util.get_node_ip_address()}"
+        cause = _errors.summary(getattr(error, "cause", error))
+        return (
+            f"{asker} cannot get rows from the actor {_mail.actor_name(self._job, number)}: {cause}"
+        )

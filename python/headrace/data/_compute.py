@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from headrace.data import _checks, _retries
-from headrace.runtime import _gpus
+from headrace.runtime import _gpus, _job
 
 # Where and how eagerly Ray would place a task.
 _HINTS = {
@@ -115,6 +115,15 @@ class Workers:
         if isinstance(strategy, TaskPoolStrategy):
             return strategy.size
         return strategy.min_size if strategy.min_size == strategy.max_size else None
+
+    def on(self, node: str | None) -> "Workers":
+        """Keeps them to one node of a cluster, if it is given."""
+        marks = () if node is None else ((_job.resource_of(node), _TRACE),)
+        return dataclasses.replace(self, resources=(*self.resources, *marks))
+
+    def needs(self) -> dict[str, float]:
+        """Returns the resources that count in this job."""
+        return dict(self.resources) if _job.cluster_name() else {}
 
     def within(self, gpus: int) -> "Workers":
         """A function's size is only an upper limit, so it gives way to the job's GPUs."""

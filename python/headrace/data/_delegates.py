@@ -13,11 +13,6 @@ from headrace.data._udf import Udf
 from headrace.runtime import _membership
 
 
-def is_node_local(path: str | os.PathLike[str]) -> bool:
-    """Whether the path asks for the disk of the caller's node."""
-    return os.fspath(path).lower().startswith("local://")
-
-
 def new_attempt() -> str:
     return os.urandom(12).hex()
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from headrace import _storage
 from headrace._native import core
-from headrace.data import _checks, _delegates
+from headrace.data import _checks
 from headrace.data._compute import workers_for
 from headrace.data._file_names import NameFile, avoiding, file_names, new_write_id
 from headrace.data._pass import Pass, Record
@@ -63,7 +63,7 @@ class FileWrite:
         )
         self._mode = _save_mode(mode)
         self._folder = _storage.locate(path, filesystem)
-        self._is_node_local = _delegates.is_node_local(path)
+        self._is_node_local = _storage.is_node_local(path)
         self._creates_folder = bool(creates_folder)
         if resume not in (True, False):
             raise TypeError(f"resume must be True or False, not {resume!r}")

@@ -11,6 +11,7 @@ from headrace.data import _checks
 from headrace.data._origins import Files, Seed
 from headrace.data.datasource._file_shuffle import FileShuffleConfig
 from headrace.data.datasource.partitioning import Partitioning, PathPartitionParser
+from headrace.runtime import _job, _membership
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 HIVE = Partitioning("hive")
@@ -73,7 +74,8 @@ def find_files(
     if include_paths:
         _require_text(found, "path", "leave out include_paths")
         listing = listing.with_label("path", core.LabelKind.PATH, [])
-    return Files(storage, listing, seed)
+    is_own = _membership.on_ray() and any(map(_storage.is_node_local, _as_list(paths)))
+    return Files(storage, listing, seed, _job.node_id() if is_own else None)
 
 
 def _as_list(paths: Paths) -> Sequence[str | os.PathLike[str]]:

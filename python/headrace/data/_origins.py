@@ -33,6 +33,8 @@ class Files:
     storage: Storage
     listing: core.Listing
     shuffle: Seed | None = None
+    node: str | None = None
+    """The one node of a cluster that has them, if not all do."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,11 +45,13 @@ class Provenance:
     stamps: Sequence[tuple[int, int]] = ()
     """Each file's size and time of change."""
     settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    node: str | None = None
 
     @classmethod
     def of(cls, files: Files) -> "Provenance":
         listing = files.listing
-        return cls(listing.paths, listing.stamps, {"columns from paths": listing.label_names})
+        settings = {"columns from paths": listing.label_names}
+        return cls(listing.paths, listing.stamps, settings, files.node)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -73,6 +77,7 @@ class FileSource(Source):
 
     def to_core(self, cores: int) -> core.Origin:
         origin, seed = super().to_core(cores), self.files.shuffle
+        origin = origin.with_needs(self.workers.on(self.files.node).needs())
         return origin if seed is None else origin.with_file_shuffle(*seed.to_core())
 
 

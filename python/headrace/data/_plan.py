@@ -9,6 +9,8 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from headrace._native import core
 from headrace.data import _checks, _retries
 from headrace.data._compute import ActorPoolStrategy, Workers
@@ -23,6 +25,7 @@ from headrace.runtime import _gpus, _job, _notices, _pickling
 from headrace.runtime._environment import Environment
 
 _WORKER = "headrace.data._worker:serve"
+_LARGEST_MAILED = 4 << 20
 _ASYNC_CALLS = "headrace.data._async_calls"
 _PANDAS_FORMAT = "headrace.data._formats._pandas"
 
@@ -373,7 +376,41 @@ class _Shipment:
             self.preload.add(_ASYNC_CALLS)
         if "torch" in sys.modules and _uses_torch(step.udf.fn, payload):
             self.preload.add("torch")
+        if self.is_for_cluster and len(payload) > _LARGEST_MAILED:
+            payload, held = _pickling.dumps(_StoredPickle.of(payload))
+            self.needs += held
         return payload
+
+
+@dataclasses.dataclass(frozen=True)
+class _StoredPickle:
+    """Unpickles as what its bytes hold, which go from node to node as rows do.
+
+    In a plan they would pass through the coordinator, once for each node in each pass.
+    """
+
+    rows: Stored
+
+    @classmethod
+    def of(cls, pickled: bytes) -> "_StoredPickle":
+        column = np.frombuffer(pickled, np.uint8)
+        block = core.Batch.from_columns(["bytes"], [column], len(column))
+        return cls(Stored.put("Function", [block], core.DEFAULT_BLOCK_BYTES))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _load_stored, (self.rows,)
+
+
+def _load_stored(rows: Stored) -> Any:
+    split = Plan(rows, (), DataContext()).split()
+    stream = core.Stream(split.session, split.id, 0, rows.rows, 1, False, False, 0, None)
+    try:
+        batch = stream.next()
+        column = None if batch is None else batch.numpy_views(False)[0]
+        assert column is not None
+        return pickle.loads(column.data)
+    finally:
+        stream.close()
 
 
 def _uses_torch(fn: object, payload: bytes) -> bool:
@@ -413,5 +450,5 @@ def _step_to_core(step: Step, cores: int, gpus: float, shipment: _Shipment | Non
         step.workers.gpus,
         step.workers.retries.most,
         step.keeps_places,
-        dict(step.workers.resources) if shipment and shipment.is_for_cluster else {},
+        step.workers.needs(),
     )

@@ -65,6 +65,7 @@ class PythonSource:
         udf = Udf("map_batches", self.name, reader, "pyarrow")
         # In order, a long task would keep a function that is fused with it to one core.
         kind = Apply if self.brief else Apart
+        workers = workers.on(reads.node if reads else None)
         step = kind(udf, 0, False, workers, (__name__,), self.keeps_places, reads=reads)
         return Dataset(Plan(origin, (step,)))
 

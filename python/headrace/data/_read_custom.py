@@ -11,6 +11,7 @@ from headrace.data._read import parts_of
 from headrace.data.context import DataContext
 from headrace.data.dataset import Dataset
 from headrace.data.datasource.datasource import Datasource, _checked_blocks
+from headrace.runtime import _job, _membership
 
 _REMOTE_ARGS = {
     "accelerator_type",
@@ -70,6 +71,8 @@ def read_datasource(
     )
     # Where errors are tolerated, a bad file must not take others with it.
     grouped = 0 if DataContext.get_current().max_errored_blocks else wanted
+    if not datasource.supports_distributed_reads and _membership.on_ray():
+        workers = workers.on(_job.node_id())
     return source.dataset(workers, blocks, shuffle, grouped, datasource._provenance)
 
 

@@ -1,6 +1,7 @@
 """The job that this process belongs to: its machine's engine, and the template of workers."""
 
 import atexit
+import contextlib
 import dataclasses
 import json
 import os
@@ -205,26 +206,37 @@ def session_at(address: str) -> core.Session:
         return _sessions[address]
 
 
+def _asks_ray() -> bool:
+    if _membership.NODE in os.environ or "ray._raylet" not in sys.modules:
+        return False
+    return bool(sys.modules["ray"].is_initialized())
+
+
+def node_id() -> str:
+    """Returns that of this process's node, on a cluster."""
+    if cluster_name() is None and _membership.on_ray():
+        current()  # which connects
+    if _asks_ray():
+        return str(sys.modules["ray"].get_runtime_context().get_node_id())
+    way_in = json.loads(os.environ.get(_membership.WAY_IN, "{}"))
+    return str(os.environ.get(_membership.NODE, way_in.get("node", "")))
+
+
+def resource_of(node: str) -> str:
+    """Returns the name of a resource that only this node has."""
+    return f"node:{node}"
+
+
 def _on_node(address: str) -> core.Session:
-    name, ray = address.removeprefix(_CLUSTER), sys.modules.get("ray")
-    is_connected = ray is not None and "ray._raylet" in sys.modules and ray.is_initialized()
-    if _membership.NODE in os.environ or not is_connected:
-        way_in = json.loads(os.environ.get(_membership.WAY_IN, "{}"))
-        return core.Session(
-            address_on_node(name, os.environ.get(_membership.NODE, way_in.get("node", "")))
-        )
-    from headrace.cluster import _guest
+    name, node = address.removeprefix(_CLUSTER), node_id()
+    if _asks_ray():
+        from headrace.cluster import _engines, _guest
 
-    assert ray is not None
-    _guest.show_way()
-    node_id = ray.get_runtime_context().get_node_id()
-    try:
-        return core.Session(address_on_node(name, node_id))
-    except EngineError:
-        from headrace.cluster import _engines
-
-        _engines.await_node(name, node_id)
-    return core.Session(address_on_node(name, node_id))
+        _guest.show_way()
+        with contextlib.suppress(EngineError):
+            return core.Session(address_on_node(name, node))
+        _engines.await_node(name, node)
+    return core.Session(address_on_node(name, node))
 
 
 def secret() -> str:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.fs
 
 from headrace import _storage
-from headrace.data import _checks, _delegates, _shaping
+from headrace.data import _checks, _shaping
 from headrace.data._file_names import file_names
 from headrace.data._file_write import _save_mode
 from headrace.data._internal.execution.interfaces import TaskContext
@@ -58,7 +58,7 @@ class _FileDatasink(Datasink[None]):
 
     @property
     def supports_distributed_writes(self) -> bool:
-        return not _delegates.is_node_local(self.unresolved_path)
+        return not _storage.is_node_local(self.unresolved_path)
 
     def open_output_stream(self, path: str) -> pa.NativeFile:
         """Opens the file that is to be at `path`. Its extension may choose a compression."""
