@@ -235,7 +235,9 @@ def _boost(
     )
 
 
-def _spilled_mib() -> float:
+def _spilled_mib() -> float | None:
+    if "RAY_ADDRESS" in os.environ:
+        return None  # on a cluster, the summary is not that of all the engines
     from ray._private.internal_api import memory_summary
 
     summary = memory_summary(stats_only=True)

@@ -12,6 +12,8 @@ constexpr int64_t kUrgedBytes = 16 << 20;
 constexpr int32_t kMostNodesLost = 4;
 /// A sort uses all its node's cores and a quarter of its budget.
 constexpr int32_t kHeavyTasksPerNode = 2;
+constexpr int64_t kMostUnitsAhead = 64;
+constexpr double kSecondsAhead = 0.25;
 constexpr int64_t kMostTasksPerUnit = 1024;
 constexpr sched::Time kBriefUnit{50};
 constexpr sched::Time kLongUnit{500};
@@ -76,8 +78,14 @@ bool Crew::has_room(NodeId node, const Wish& wish) const {
   const Strand& strand = strands_[node];
   const int64_t readers = node < std::ssize(wish.readers) ? wish.readers[node] : 0;
   const int64_t lanes = terms_.plan.segments.front().concurrency.lanes;
-  return std::ssize(strand.units) < 2 * std::max<int64_t>(readers, 1) ||
-         strand.tasks < 2 * lanes * workers_on(node);
+  const int64_t units = std::ssize(strand.units);
+  if (units < 2 * std::max<int64_t>(readers, 1) || strand.tasks < 2 * lanes * workers_on(node))
+    return true;
+  // One that is quick gets more, and asks less often.
+  const auto more = static_cast<double>(units + 1);
+  return strand.unit_seconds > 0 && units < kMostUnitsAhead &&
+         more * strand.unit_seconds < kSecondsAhead &&
+         strand.window->fits(static_cast<int64_t>(more * strand.unit_bytes));
 }
 
 template <class Test>
@@ -269,9 +277,17 @@ void Crew::on(NodeId node, Finished finished) {
   if (unit->sought > 0) run_again(unit);
 
   const sched::Time took = fleet_.now - std::exchange(strand.busy_since, fleet_.now);
-  if (took < kBriefUnit && std::ssize(unit->tasks) >= tasks_per_unit_) {
+  const auto follow = [](double& mean, double latest) {
+    mean += (latest - mean) / (mean > 0 ? 8 : 1);
+  };
+  follow(strand.unit_seconds, std::chrono::duration<double>(took).count());
+  follow(strand.unit_bytes,
+         static_cast<double>(strand.produced -
+                             std::exchange(strand.produced_before, strand.produced)));
+  const std::chrono::duration<double> usual(strand.unit_seconds);
+  if (usual < kBriefUnit && std::ssize(unit->tasks) >= tasks_per_unit_) {
     tasks_per_unit_ = std::min(2 * tasks_per_unit_, kMostTasksPerUnit);
-  } else if (took > kLongUnit) {
+  } else if (usual > kLongUnit) {
     tasks_per_unit_ = std::max<int64_t>(tasks_per_unit_ / 2, 1);
   }
 }

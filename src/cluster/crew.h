@@ -85,6 +85,9 @@ class Crew : public std::enable_shared_from_this<Crew> {
     int64_t produced = 0;
     int64_t credit = 0;
     sched::Time busy_since{};
+    int64_t produced_before = 0;  // by the units that have finished
+    double unit_bytes = 0;        // these two are recent means, and 0 before the first
+    double unit_seconds = 0;
     bool is_urged = false;
     bool is_home = false;
     PassStats stats;

@@ -9,23 +9,29 @@ namespace {
 
 using State = sched::Consumer::State;
 
-/// A call between nodes takes as long as several blocks do.
-constexpr sched::SendAhead kSendAhead{2 * kUnitBytes, 1024};
+/// A call between nodes takes as long as many blocks do, so a node's consumers are served this part
+/// of its budget ahead, within bounds.
+constexpr int64_t kAheadPerBudget = 4;
+constexpr int64_t kLeastAhead = 8 << 20;
+constexpr int64_t kMostAhead = 512 << 20;
+constexpr int64_t kMostSlicesAhead = 1024;
 /// Where blocks go to whoever asks, one consumer is not dealt all of a small stream ahead.
 constexpr int64_t kMostBlocksAhead = 16;
 /// What is kept for a consumer that has not started, wherever it may turn out to be.
 constexpr int64_t kLatecomersBytes = 4 << 20;
 /// How long the nodes with no consumer are left for those that have yet to say where they are.
 constexpr sched::Time kSettling{2000};
-/// A consumer that has waited this long takes blocks from other consumers' nodes.
+/// A consumer that has waited this long takes blocks from other consumers' nodes: the first if its
+/// own is making none.
 constexpr sched::Time kHunger{500};
+constexpr sched::Time kFamine{5000};
 
 }  // namespace
 
 Dealer::Dealer(const Fleet& fleet, sched::PipelineId id, Dealing dealing)
     : fleet_(fleet), dealing_(dealing), began_(fleet.now), rounds_(dealing.consumers, kUnitBytes) {
   for (int32_t rank = 0; rank < dealing.consumers; ++rank) {
-    seats_.push_back({sched::Consumer(id, rank, kSendAhead)});
+    seats_.push_back({sched::Consumer(id, rank)});
     latecomers_.push_back(rank);
   }
 }
@@ -54,6 +60,13 @@ const Audience& Dealer::audience() {
       if (has_owners) audience_.owners.push_back(is_here ? seat.node : kNowhere);
       if (is_here && audience_.readers[seat.node]++ == 0) audience_.homes.push_back(seat.node);
     }
+    for (Seat& seat : seats_) {
+      if (!seat.consumer.present() || !fleet_.is_up(seat.node)) continue;
+      const int64_t part =
+          fleet_.nodes[seat.node].budget / kAheadPerBudget / audience_.readers[seat.node];
+      seat.consumer.send_ahead({std::clamp(part, kLeastAhead, kMostAhead), kMostSlicesAhead});
+      most_ahead_ = std::max(most_ahead_, seat.consumer.ahead().bytes);
+    }
   }
   audience_.is_settled = !has_unplaced_ || fleet_.now - began_ >= kSettling;
   return audience_;
@@ -61,16 +74,16 @@ const Audience& Dealer::audience() {
 
 bool Dealer::wants_more(const Seat& seat) const {
   const sched::Consumer& consumer = seat.consumer;
-  const auto most =
-      dealing_.is_fixed() ? static_cast<int64_t>(kSendAhead.slices) : kMostBlocksAhead;
+  const int64_t most = dealing_.is_fixed() ? kMostSlicesAhead : kMostBlocksAhead;
   return consumer.under_prefetch() ||
-         (consumer.state() == State::kReading && consumer.held_bytes() < kSendAhead.bytes &&
+         (consumer.state() == State::kReading && consumer.held_bytes() < consumer.ahead().bytes &&
           consumer.slices() < most);
 }
 
-bool Dealer::deal(sched::SliceQueue& input, sched::Actions& actions) {
+bool Dealer::deal(sched::SliceQueue& input, const IsMaking& is_making, sched::Actions& actions) {
+  audience();
   const bool in_rounds = dealing_.equal && dealing_.consumers > 1;
-  const bool is_awaited = in_rounds ? deal_rounds(input) : deal_blocks(input);
+  const bool is_awaited = in_rounds ? deal_rounds(input) : deal_blocks(input, is_making);
   const bool has_ended = input.closed() && input.empty() && waiting_.empty();
   for (Seat& seat : seats_) {
     seat.consumer.deliver(actions);
@@ -85,13 +98,12 @@ std::optional<int32_t> Dealer::far_behind(bool is_moving) const {
     const auto [batch_rows, prefetch] = seat.consumer.appetite();
     allowed_rows = std::max(allowed_rows, batch_rows * std::max<int64_t>(prefetch, 1));
   }
-  const int64_t allowed_bytes = (2 * kSendAhead.bytes) + share_bytes_;
+  const int64_t allowed_bytes = (2 * most_ahead_) + share_bytes_;
   const auto found = std::ranges::find_if(seats_, [&](const Seat& seat) {
     const sched::Consumer& c = seat.consumer;
     return c.held_rows() > allowed_rows &&
            (fleet_.now - c.idle_since() < sched::kAbsence) == is_moving &&
-           (c.held_bytes() > allowed_bytes ||
-            c.slices() > 16 * static_cast<int64_t>(kSendAhead.slices));
+           (c.held_bytes() > allowed_bytes || c.slices() > 16 * kMostSlicesAhead);
   });
   return found == seats_.end() ? std::nullopt : std::optional<int32_t>(found - seats_.begin());
 }
@@ -182,14 +194,14 @@ bool Dealer::deal_block(Seat& seat) {
   return true;
 }
 
-bool Dealer::deal_blocks(sched::SliceQueue& input) {
-  audience();
+bool Dealer::deal_blocks(sched::SliceQueue& input, const IsMaking& is_making) {
   while (!input.empty()) set_aside(input.pop(), false);
   std::vector<Seat*> takers;
   for (Seat& seat : seats_) {
     if (!wants_more(seat)) continue;
     takers.push_back(&seat);
-    seat.takes_from_others |= seat.starved_since && fleet_.now - *seat.starved_since >= kHunger;
+    const sched::Time starved = fleet_.now - seat.starved_since.value_or(fleet_.now);
+    seat.takes_from_others |= starved >= kFamine || (starved >= kHunger && !is_making(seat.node));
   }
   std::ranges::sort(takers, {}, [](const Seat* seat) {
     return std::pair(seat->consumer.held_rows(), seat->consumer.dealt_rows());

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <map>
 #include <optional>
 #include <vector>
@@ -16,6 +17,9 @@ namespace headrace::cluster {
 /// allows.
 class Dealer {
  public:
+  /// Whether a node has blocks to come.
+  using IsMaking = std::function<bool(NodeId)>;
+
   Dealer(const Fleet& fleet, sched::PipelineId id, Dealing dealing);
 
   /// For an equal split: see Rounds.
@@ -26,7 +30,7 @@ class Dealer {
   void leave(int32_t rank);
 
   /// Deals and delivers what it can. Returns whether a consumer is left waiting for more.
-  bool deal(sched::SliceQueue& input, sched::Actions& actions);
+  bool deal(sched::SliceQueue& input, const IsMaking& is_making, sched::Actions& actions);
 
   const Audience& audience();
   /// A consumer whose untaken rows keep the others from getting more.
@@ -48,7 +52,7 @@ class Dealer {
   [[nodiscard]] std::optional<int32_t> far_behind(bool is_moving) const;
   bool deal_rounds(sched::SliceQueue& input);
   void deal_round(sched::SliceQueue& input, int64_t share);
-  bool deal_blocks(sched::SliceQueue& input);
+  bool deal_blocks(sched::SliceQueue& input, const IsMaking& is_making);
   /// Returns whether there was a block for it.
   bool deal_block(Seat& seat);
   void set_aside(sched::Slice slice, bool is_earlier);
@@ -60,6 +64,7 @@ class Dealer {
   int32_t left_ = 0;
   Rounds rounds_;
   int64_t share_bytes_ = 0;  // the most that a rank has had of one round
+  int64_t most_ahead_ = 0;
   std::optional<int32_t> absentee_;
   int64_t dropped_rows_ = 0;
   /// Unless the dealing is fixed: the blocks that wait for a taker, by their node.

@@ -117,12 +117,13 @@ void Director::apply(Run& run, const sched::Action& action) {
 void Director::advance(Run& run) {
   sched::Actions actions;
   if (!run.pass) {
-    run.dealer.deal(run.no_rows, actions);
+    run.dealer.deal(run.no_rows, [](NodeId /*node*/) { return false; }, actions);
   } else {
     Pass& pass = *run.pass;
     pass.release();
     if (run.store) pass.fill(*run.store);
-    const bool is_awaited = run.dealer.deal(pass.output(), actions);
+    const bool is_awaited =
+        run.dealer.deal(pass.output(), std::bind_front(&Pass::is_making, &pass), actions);
     // Only receipts, or nothing, reach such a consumer, so its node is no better than another.
     static const Audience nobody;
     pass.schedule(run.store || pass.has_sink() ? nobody : run.dealer.audience(), is_awaited);

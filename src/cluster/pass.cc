@@ -149,6 +149,10 @@ void Pass::fill(Store& store) {
   }
 }
 
+bool Pass::is_making(NodeId node) const {
+  return std::ranges::any_of(stages_, [&](const Stage& stage) { return stage.has_unit_on(node); });
+}
+
 std::string Pass::awaited() const {
   std::string cause;
   for (size_t index = stages_.size(); cause.empty() && index-- > 0;)

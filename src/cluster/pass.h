@@ -48,6 +48,7 @@ class Pass {
   void fill(Store& store);
 
   sched::SliceQueue& output() { return stages_.back().output(); }
+  [[nodiscard]] bool is_making(NodeId node) const;
   [[nodiscard]] bool has_sink() const { return contents_.spread->sink.has_value(); }
   [[nodiscard]] const std::string& name() const { return stages_.back().crew().name(); }
   /// An estimate of what one lot of the origin holds.

@@ -43,7 +43,7 @@ class Post {
   }
 
  private:
-  static constexpr std::chrono::milliseconds kLongestWait{25};
+  static constexpr std::chrono::milliseconds kLongestWait{100};
 
   std::mutex mutex_;  // guards everything below
   std::condition_variable changed_;

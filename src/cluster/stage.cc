@@ -85,6 +85,7 @@ bool Stage::release() {
     } else if (open.unit->is_finished) {
       open.unit->outputs = nullptr;
       if (open.unit->depth > kDeepestLineage && !open.unit->is_running) open.unit->forget_lineage();
+      open_on_.extract(open.node);
       open_.pop_front();
     } else {
       break;
@@ -96,6 +97,7 @@ bool Stage::release() {
 void Stage::close(sched::Failure failure) {
   for (const Open& open : open_) open.unit->outputs = nullptr;
   open_.clear();
+  open_on_.clear();
   next_.reset();
   supply_stats_ = supply_->stats();
   supply_.reset();
@@ -109,8 +111,9 @@ void Stage::abandon() {
 }
 
 void Stage::start(NodeId node) {
-  Open& open =
-      open_.emplace_back(Open{Unit::make(fleet_, fleet_.next_id++), *std::exchange(next_, {})});
+  Open& open = open_.emplace_back(
+      Open{Unit::make(fleet_, fleet_.next_id++), *std::exchange(next_, {}), node});
+  open_on_.insert(node);
   Unit& unit = *open.unit;
   unit.crew = crew_;
   unit.outputs = &open.outputs;

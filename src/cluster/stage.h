@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 
 #include "cluster/audience.h"
 #include "cluster/crew.h"
@@ -41,6 +42,8 @@ class Stage {
 
   sched::SliceQueue& output() { return output_; }
   [[nodiscard]] const Crew& crew() const { return *crew_; }
+  /// Whether it has yet to pass on the blocks of a unit that it gave to this node.
+  [[nodiscard]] bool has_unit_on(NodeId node) const { return open_on_.contains(node); }
   /// Empty if it waits for the stage before.
   [[nodiscard]] std::string awaited() const;
   [[nodiscard]] PassStats stats() const;
@@ -50,6 +53,7 @@ class Stage {
   struct Open {
     std::shared_ptr<Unit> unit;
     Draft draft;
+    NodeId node = kNowhere;
     Unit::Outputs outputs;
   };
 
@@ -64,6 +68,7 @@ class Stage {
   sched::Trail trail_;
   std::optional<Draft> next_;
   std::deque<Open> open_;
+  std::multiset<NodeId> open_on_;
   sched::SliceQueue output_;
   PassStats supply_stats_;  // once it is gone
 };

@@ -1,5 +1,7 @@
 #include "node/member.h"
 
+#include <algorithm>
+
 namespace headrace::cluster {
 
 uint64_t Member::number_of(Peer& client) {
@@ -47,7 +49,10 @@ void Member::forget(const Peer& client) {
 bool Member::advance() {
   bool has_news = false;
   for (auto& [id, strand] : strands_) has_news |= strand.advance();
-  for (auto& [number, reader] : readers_) reader.advance();
+  const bool is_busy = !strands_.empty() && std::ranges::all_of(strands_, [](const auto& entry) {
+    return entry.second.has_plenty();
+  });
+  for (auto& [number, reader] : readers_) reader.advance(is_busy);
   depot_.send_errands();
   return has_news;
 }

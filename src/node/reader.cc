@@ -39,9 +39,9 @@ void Reader::hear(ToReader message) {
   }
 }
 
-void Reader::report(What what) {
+void Reader::report(What what, bool is_urgent) {
   taken_ += outlet_.newly_taken();
-  outbox_.send(Read{number_, what, taken_ - std::exchange(reported_, taken_)});
+  outbox_.send(Read{number_, what, taken_ - std::exchange(reported_, taken_)}, is_urgent);
   reported_at_ = Clock::now();
 }
 
@@ -68,7 +68,7 @@ void Reader::signal(What what) {
   }
 }
 
-void Reader::advance() {
+void Reader::advance(bool is_busy) {
   if (left_at_ && Clock::now() - *left_at_ >= kLongestAnswer) {
     left_at_.reset();
     outlet_.send(protocol::Closed{});
@@ -92,8 +92,10 @@ void Reader::advance() {
   const Clock::time_point now = Clock::now();
   // Once it has had half of what it was dealt, more has the other half's time to come.
   const int64_t news = taken_ - reported_;
-  if (news > 0 && (2 * news >= dealt_ - reported_ || now - reported_at_ >= kLongestSilence))
-    report(What::kTook);
+  if (news > 0 &&
+      (is_busy || 2 * news >= dealt_ - reported_ || now - reported_at_ >= kLongestSilence)) {
+    report(What::kTook, !is_busy);
+  }
   if (asked_at_ && now - *asked_at_ >= kLongestAnswer) {
     asked_at_.reset();
     outlet_.send(

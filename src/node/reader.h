@@ -22,7 +22,8 @@ class Reader {
   void signal(protocol::Signal::What what);
   /// It may be called again.
   void leave();
-  void advance();
+  /// While the node `is_busy`, the rows taken are reported with its next mail.
+  void advance(bool is_busy);
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -32,7 +33,7 @@ class Reader {
     Dealt dealt;
   };
 
-  void report(protocol::Signal::What what);
+  void report(protocol::Signal::What what, bool is_urgent = true);
 
   uint64_t number_;
   Outlet& outlet_;

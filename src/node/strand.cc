@@ -40,6 +40,7 @@ void Strand::run(RunUnit order) {
     inputs.insert(inputs.end(), task.inputs.begin(), task.inputs.end());
   const int64_t first = std::exchange(tasks_, tasks_ + std::ssize(order.tasks));
   units_.push_back({std::move(order), means_.depot.obtain(std::move(inputs)), first, tasks_});
+  most_units_ = std::max(most_units_, units_.size());
 }
 
 void Strand::deliver(Placed placed, const Dealt& dealt) {
@@ -85,7 +86,10 @@ void Strand::finish_unit(std::optional<protocol::Problem> problem) {
     finished.empty_schema = means_.executor.empty_schema(*pipeline_);
   }
   finished.stats.spilled_bytes += spilled_;
-  report(std::move(finished));
+  // A call between nodes is dear, so the news of several units goes in one.
+  const bool is_urgent = finished.problem || !has_plenty();
+  if (is_urgent) most_units_ = units_.size();
+  report(std::move(finished), is_urgent);
 }
 
 void Strand::pass_tasks_before(int64_t task) {
@@ -96,8 +100,8 @@ void Strand::pass_tasks_before(int64_t task) {
       report(std::move(skips_.begin()->second));
     }
     if (task < end) return;
-    finish_unit(std::nullopt);
     units_.pop_front();
+    finish_unit(std::nullopt);
     --supplied_;
     blocks_in_unit_ = 0;
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <deque>
 #include <map>
@@ -32,6 +33,10 @@ class Strand final : public Taker {
   void set_credit(int64_t bytes) { credit_ = bytes; }
   /// Returns whether the executor has something new to do.
   bool advance();
+  /// Whether it will not run out of work or credit soon, and will itself send mail before it does.
+  [[nodiscard]] bool has_plenty() const {
+    return 2 * units_.size() > std::max<size_t>(most_units_, 2) && produced_ < credit_;
+  }
 
   void deliver(Placed placed, const Dealt& dealt) override;
   void tolerate(const sched::Tolerate& tolerated) override;
@@ -64,6 +69,7 @@ class Strand final : public Taker {
   Outcome outcome_;
   std::optional<sched::PipelineId> pipeline_;
   std::deque<Unit> units_;
+  size_t most_units_ = 0;  // since it last asked for more
   size_t supplied_ = 0;
   int64_t tasks_ = 0;
   std::deque<Delivery> deliveries_;

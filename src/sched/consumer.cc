@@ -57,7 +57,7 @@ std::deque<Slice> Consumer::leave() {
   for (Entry& entry : queue_) {
     if (entry.slice.block) untaken.push_back(std::move(entry.slice));
   }
-  *this = Consumer(pipeline_, rank_, ahead_);
+  *this = Consumer(pipeline_, rank_);
   state_ = State::kLeft;
   return untaken;
 }

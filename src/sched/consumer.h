@@ -37,9 +37,10 @@ class Consumer {
     kLeft,   ///< Its share is no longer kept.
   };
 
-  Consumer(PipelineId pipeline, int32_t rank, SendAhead ahead = {})
-      : pipeline_(pipeline), rank_(rank), ahead_(ahead) {}
+  Consumer(PipelineId pipeline, int32_t rank) : pipeline_(pipeline), rank_(rank) {}
 
+  void send_ahead(SendAhead ahead) { ahead_ = ahead; }
+  [[nodiscard]] const SendAhead& ahead() const { return ahead_; }
   void join(Appetite appetite, Time now);
   /// `before` and `after` are as in Dealt.
   void add(std::vector<Slice> slices, Place before, Place after, Time now);
