@@ -5,6 +5,7 @@ import dataclasses
 import json
 import os
 import pathlib
+import re
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
@@ -74,11 +75,11 @@ class Runner:
                 timeout=self.timeout,
             )
         text = log.read_text(errors="replace")
-        results = [line for line in text.splitlines() if line.startswith("RESULT ")]
+        results = re.findall(r"RESULT (\{.*?\})", text)  # a progress bar may share its line
         if usage.failure or not results:
             log.replace(log.with_suffix(".failed.log"))  # or the next round would overwrite it
             return {"failure": usage.failure or "printed no result", "output": _last_line(text)}
-        figures: Run = json.loads(results[-1].removeprefix("RESULT "))
+        figures: Run = json.loads(results[-1])
         return figures | {
             "wall_s": usage.wall_s - figures.pop("check_s", 0),
             "cpu_s": usage.cpu_s - figures.pop("check_cpu_s", 0),

@@ -229,6 +229,7 @@ def _main():
     parser = argparse.ArgumentParser(usage=__doc__, allow_abbrev=False)
     parser.add_argument("--nodes", type=int, default=2)
     parser.add_argument("--cpus", type=int, default=4, help="for each node")
+    parser.add_argument("--head-cpus", type=int, help="for the driver's node, if not as many")
     parser.add_argument("--store-mib", type=int, help="each node's object store")
     parser.add_argument("--ray", action="store_true", help="use Ray Data and Ray Train")
     parser.add_argument("--keep", help=argparse.SUPPRESS)
@@ -245,7 +246,8 @@ def _main():
         _isolation()["enter"]()
     # Ray Data keeps its blocks in the object store.
     store_bytes = (options.store_mib or (2048 if options.ray else _STORE_BYTES >> 20)) << 20
-    with Cluster(options.nodes, options.cpus, store_bytes):
+    head = {} if options.head_cpus is None else {"num_cpus": options.head_cpus}
+    with Cluster([head] + [{}] * (options.nodes - 1), options.cpus, store_bytes):
         mode = ["--drive", "--ray"] if options.ray else ["--drive"]
         with subprocess.Popen([sys.executable, _HERE, *mode, *options.command]) as driver:
             signal.signal(signal.SIGINT, signal.SIG_IGN)  # a terminal sends it to the driver too
