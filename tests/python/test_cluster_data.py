@@ -1,9 +1,12 @@
 """Datasets on real nodes of Ray's. `pytest --cluster` runs the other files' tests there too."""
 
 import collections
+import json
 import os
+import pathlib
 import re
 import time
+import zlib
 
 import clusters
 import numpy as np
@@ -18,6 +21,7 @@ from headrace.exceptions import EngineError
 
 pytestmark = pytest.mark.usefixtures("context")
 
+FIXTURES = pathlib.Path(__file__).with_name("fixtures")
 BUDGET = 64 * MIB
 SMALL_BLOCKS = 4096
 
@@ -201,6 +205,21 @@ def test_a_split_resumes_as_it_was_or_on_another_number_of_consumers(cluster, co
         shard.load_state_dict(state)
     assert [a + b for a, b in zip(had, on_each(again, ids), strict=True)] == whole
     assert sorted(flat(had + on_each(split(3, resume_from=states), ids))) == list(range(40_000))
+
+
+def stored_split():
+    headrace.data.DataContext.get_current().target_max_block_size = SMALL_BLOCKS
+    shuffled = headrace.data.range(40_000).random_shuffle(seed=5)
+    return [rows.streaming_split(2, equal=True) for rows in (headrace.data.range(99_999), shuffled)]
+
+
+def test_states_of_version_1_go_on_with_the_rows_that_were_to_come(cluster):
+    saved = json.loads((FIXTURES / "cluster_states_v1.json").read_text())
+    for shards, split in zip(stored_split(), saved, strict=True):
+        for shard, state in zip(shards, split["states"], strict=True):
+            shard.load_state_dict(state)
+        rest = on_each(shards, ids)
+        assert [zlib.crc32(np.array(share, np.int64)) for share in rest] == split["rest"]
 
 
 def test_sorts_and_groups_run_on_all_nodes(cluster, context):

@@ -16,6 +16,7 @@ from headrace.data._python_source import FEWEST_BLOCKS, PythonSource, tasks_for
 from headrace.data._read import parts_of, readers_for
 from headrace.data.context import DataContext
 from headrace.data.dataset import Dataset
+from headrace.runtime import _job, _membership
 
 _MOST_ITEMS_PER_TASK = 256  # their size is unknown until they are read
 _STREAMED_ROWS = 256
@@ -24,8 +25,8 @@ _STREAMED_ROWS = 256
 def from_torch(dataset: Any, local_read: bool = False) -> Dataset:
     """Makes a column "item" of a PyTorch dataset's items, in order. Workers read it in each pass.
 
-    A map-style dataset is read on all the cores, and an iterable one by one worker. `local_read`
-    has no effect on one machine.
+    A map-style dataset is read on all the cores, and an iterable one by one worker. On a
+    cluster, `local_read` keeps them to the caller's node.
 
     >>> import torch
     >>> pairs = torch.utils.data.TensorDataset(torch.ones(2, 3), torch.arange(2))
@@ -50,7 +51,8 @@ def from_torch(dataset: Any, local_read: bool = False) -> Dataset:
         raise TypeError(
             f"from_torch() needs __iter__, or __getitem__ and __len__, which {kind.__name__} lacks"
         )
-    return source.dataset(Workers(), reads=Provenance(settings={"rows": count}))
+    node = _job.node_id() if local_read and _membership.on_ray() else None
+    return source.dataset(Workers(), reads=Provenance(settings={"rows": count}, node=node))
 
 
 def _item_tables(items: Iterable[Any]) -> Iterator[pa.Table]:

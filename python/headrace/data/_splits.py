@@ -28,7 +28,7 @@ class Splits(Rearrangements):
         """Materialises the rows, and divides them in order into `n` datasets, without a copy.
 
         They differ by at most one row. With `equal`, the last `rows % n` rows are dropped instead.
-        `locality_hints` has no effect on one machine.
+        `locality_hints` has no effect: on a cluster, the blocks stay where they were made.
 
         >>> [part.count() for part in headrace.data.range(7).split(2)]
         [4, 3]

@@ -94,7 +94,7 @@ class Datasource:
 
     @property
     def supports_distributed_reads(self) -> bool:
-        """It has no effect on one machine."""
+        """On a cluster, False keeps its tasks to the node that made the dataset."""
         return True
 
 
