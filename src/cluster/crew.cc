@@ -101,18 +101,27 @@ NodeId Crew::find_node(Test test) {
 
 std::optional<NodeId> Crew::choose(const Wish& wish) {
   follow_fleet();
+  const auto is_helper = [&](NodeId node) {
+    if (wish.follows_input) return !strands_[node].is_home;
+    return node >= std::ssize(wish.readers) || wish.readers[node] == 0;
+  };
   NodeId home = kNowhere;  // one that can run it, and is only busy if any is
   for (size_t tried = 0; tried < wish.homes.size(); ++tried) {
     const NodeId node = wish.homes[++next_home_ % wish.homes.size()];
     if (node == kNowhere || shares_.of(node) == 0) continue;
     strands_[node].is_home |= wish.follows_input;
-    if (has_room(node, wish)) return node;
+    if (has_room(node, wish)) {
+      // A pool has its size because the user wants all of it at work.
+      const bool shares = wish.may_stray && !strands_[node].units.empty() &&
+                          is_placed(terms_.plan.segments.front().concurrency);
+      const auto is_idle = [&](NodeId other) {
+        return is_helper(other) && strands_[other].units.empty() && !is_full(other);
+      };
+      const NodeId idle = shares ? find_node(is_idle) : kNowhere;
+      return idle != kNowhere ? idle : node;
+    }
     if (home == kNowhere || is_full(home)) home = node;
   }
-  const auto is_helper = [&](NodeId node) {
-    if (wish.follows_input) return !strands_[node].is_home;
-    return node >= std::ssize(wish.readers) || wish.readers[node] == 0;
-  };
   NodeId chosen = kNowhere;
   if (home == kNowhere) {
     chosen = find_node([&](NodeId node) { return has_room(node, wish); });

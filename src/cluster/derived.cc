@@ -21,7 +21,7 @@ std::unique_ptr<Pass> Derived::open(const Opening& opening, int64_t side_by_side
   return std::make_unique<Pass>(means, std::move(of_input),
                                 Pass::Start{.epoch = start.epoch.of_input(opening.input),
                                             .from = opening.from,
-                                            .consumers = start.consumers,
+                                            .consumers = stored_bytes ? 1 : start.consumers,
                                             .outcome = {true, stored_bytes.has_value()},
                                             .lot_bytes = stored_bytes.value_or(start.lot_bytes),
                                             .sharers = sharers * side_by_side});

@@ -148,12 +148,13 @@ class Exchange final : public DerivedSupply {
           {{job(std::exchange(run, {}), given)}, std::ssize(drafts), std::ssize(drafts)});
       run_bytes = 0;
     };
-    for (Piece& block : std::exchange(store_.blocks, {})) {
-      const Ref ref = block.ref();
-      // Short runs would multiply the records, so those are rather moved.
-      const bool leaves_node = run_bytes > range_bytes() / 4 && run.back().ref().node != ref.node;
-      if (run_bytes >= range_bytes() || leaves_node) end_run();
-      run_bytes += ref.bytes;
+    for (size_t index = 0; Piece& block : std::exchange(store_.blocks, {})) {
+      // A lot is on one node. Short runs would multiply the records, so those are rather moved. The
+      // nodes themselves must have no say, since the runs bear on where the result's blocks end.
+      const bool begins_lot = index > 0 && store_.lots[index] != store_.lots[index - 1];
+      if (run_bytes >= range_bytes() || (begins_lot && run_bytes > range_bytes() / 4)) end_run();
+      ++index;
+      run_bytes += block.ref().bytes;
       rows += block.rows;
       run.push_back(std::move(block));
     }

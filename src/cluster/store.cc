@@ -19,6 +19,7 @@ void Store::take_from(sched::SliceQueue& stream, const std::string& origin) {
     const Block& block = Block::of(slice);
     schema.add(block, origin);
     blocks.push_back(Block::piece_of(slice));
+    lots.push_back(block.lot);
     rows += slice.rows;
     bytes += static_cast<int64_t>(__int128_t{block.decoded_bytes} * slice.rows / block.rows);
     digest = mix(digest, block.digest);

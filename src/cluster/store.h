@@ -31,6 +31,8 @@ struct Store {
   [[nodiscard]] protocol::Filled describe() const;
 
   std::vector<Piece> blocks;
+  std::vector<int64_t>
+      lots;  ///< Those of the blocks. This and the rest are set only by `take_from`.
   std::optional<std::string> empty_schema;
   BlocksSchema schema;
   int64_t rows = 0;

@@ -129,6 +129,7 @@ def drive():
         here = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy
         consumer = ray.remote(num_cpus=0)(Consumer)
         actors[:] = [consumer.options(scheduling_strategy=here(n, False)).remote() for n in ids]
+        ray.get([actor.__ray_ready__.remote() for actor in actors])
         return [a.read.remote(shard, event) for a, shard in zip(actors, shards, strict=True)]
 
     path = os.pathsep.join(filter(None, [os.path.dirname(__file__), os.getenv("PYTHONPATH")]))

@@ -231,6 +231,8 @@ def test_sorts_and_groups_run_on_all_nodes(cluster, context):
     ordered = rows.sort("key", descending=True)
     assert ids(ordered) == table.sort_by([("key", "descending")])["id"].to_pylist()
     assert "Sort->Scatter" in ordered.stats() and "Nodes: 2" in ordered.stats()
+    scattered = rows.map_batches(lambda batch: batch).sort("key")
+    assert blocks_of(scattered) == blocks_of(scattered) == blocks_of(scattered)
     sums = rows.groupby("key").sum("id")
     wanted = table.group_by("key").aggregate([("id", "sum")]).sort_by("key").to_pydict()
     assert [tuple(row.values()) for row in sums.iter_rows()] == list(

@@ -2,8 +2,10 @@
 
 import concurrent.futures
 import contextlib
+import ctypes
 import dataclasses
 import os
+import signal
 import tempfile
 import threading
 import time
@@ -66,6 +68,8 @@ class Node:
         self._engine.stop()
         self._launcher.stop()
         _scratch.remove()
+        # Ray's handler would print a traceback, and `signal.signal` needs the main thread.
+        ctypes.CDLL(None).signal(int(signal.SIGTERM), None)
 
     def _send(self, number: int) -> None:
         try:
