@@ -32,7 +32,6 @@ if TYPE_CHECKING:
     from headrace.runtime._gpus import get_gpu_ids
     from headrace.runtime._lifecycle import LoggingConfig, init, is_initialized, shutdown
     from headrace.runtime._objects import ObjectRef, get, put, wait
-del TYPE_CHECKING
 
 __all__ = [
     "LoggingConfig",
@@ -97,20 +96,25 @@ _RUNTIME_NAMES = {
 }
 
 
-def __getattr__(name: str) -> object:
-    value: object
-    if name == "ObjectRef":  # not kept, since it is Ray's in a job on a cluster
-        return _import("headrace.runtime._objects").ref_class()
-    if name in _MODULES:
-        value = _import(f"headrace.{_MODULES[name]}")
-    elif name in _RUNTIME_NAMES:
-        value = getattr(_import(f"headrace.runtime.{_RUNTIME_NAMES[name]}"), name)
-    else:
-        from headrace._missing import missing
+if not TYPE_CHECKING:  # a type checker would take any misspelt name for one of these
 
-        raise missing(__name__, name)
-    globals()[name] = value
-    return value
+    def __getattr__(name: str) -> object:
+        value: object
+        if name == "ObjectRef":  # not kept, since it is Ray's in a job on a cluster
+            return _import("headrace.runtime._objects").ref_class()
+        if name in _MODULES:
+            value = _import(f"headrace.{_MODULES[name]}")
+        elif name in _RUNTIME_NAMES:
+            value = getattr(_import(f"headrace.runtime.{_RUNTIME_NAMES[name]}"), name)
+        else:
+            from headrace._missing import missing
+
+            raise missing(__name__, name)
+        globals()[name] = value
+        return value
+
+
+del TYPE_CHECKING
 
 
 def __dir__() -> list[str]:

@@ -46,7 +46,6 @@ if TYPE_CHECKING:
     )
     from headrace.data.iterator import DatasetIterator
     from headrace.data.preprocessor import Preprocessor
-del TYPE_CHECKING
 
 # `extensions` needs pandas, which `import *` must not.
 __all__ = [
@@ -145,12 +144,17 @@ _LATE_NAMES = {
 }
 
 
-def __getattr__(name: str) -> object:
-    if name in _MODULES:
-        return _import(f"{__name__}.{name}")
-    if name in _LATE_NAMES:
-        return getattr(_import(f"{__name__}.{_LATE_NAMES[name]}"), name)
-    raise _missing(__name__, name)
+if not TYPE_CHECKING:  # a type checker would take any misspelt name for one of these
+
+    def __getattr__(name: str) -> object:
+        if name in _MODULES:
+            return _import(f"{__name__}.{name}")
+        if name in _LATE_NAMES:
+            return getattr(_import(f"{__name__}.{_LATE_NAMES[name]}"), name)
+        raise _missing(__name__, name)
+
+
+del TYPE_CHECKING
 
 
 def __dir__() -> list[str]:

@@ -5,7 +5,7 @@ Null and NaN are both missing. With `ignore_nulls=False`, one makes a statistic 
 
 import collections
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -291,5 +291,7 @@ def _runs_natively(aggregate: AggregateFn) -> bool:
     return all(getattr(kind, name, None) is getattr(_BuiltIn, name) for name in methods)
 
 
-def __getattr__(name: str) -> object:
-    raise _missing(__name__, name)
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        raise _missing(__name__, name)

@@ -5,7 +5,7 @@
 [{'id': 3, 'x': 1.5}, {'id': 7, 'x': 3.5}]
 """
 
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import pyarrow.compute as _pc
 
@@ -59,5 +59,7 @@ def unnest(expr: Expr) -> _Expansion:
     return _Expansion(expr)
 
 
-def __getattr__(name: str) -> NoReturn:
-    raise _missing(__name__, name)
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> NoReturn:
+        raise _missing(__name__, name)

@@ -36,8 +36,10 @@ def _digest(text: str, size: int) -> str:
 class RuntimeContext:
     """Identifies the job, and the process, actor and call that ask."""
 
-    def __getattr__(self, name: str) -> NoReturn:
-        raise missing("RuntimeContext", name)
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            raise missing("RuntimeContext", name)
 
     def get_job_id(self) -> str:
         """Returns an id that all the job's processes share."""

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from headrace._missing import missing
 from headrace.runtime import _job, _membership, _options
@@ -69,8 +69,10 @@ class RayContext:
         """Ends the job."""
         shutdown()
 
-    def __getattr__(self, name: str) -> object:
-        raise missing("RayContext", name)
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> object:
+            raise missing("RayContext", name)
 
 
 def init(

@@ -1,6 +1,6 @@
 """Runs a training function on a group of workers, each with its share of the data."""
 
-from typing import NoReturn as _NoReturn
+import typing as _typing
 
 from headrace._missing import missing as _missing
 from headrace.train._checkpoint import Checkpoint
@@ -62,5 +62,7 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> _NoReturn:
-    raise _missing(__name__, name)
+if not _typing.TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        raise _missing(__name__, name)

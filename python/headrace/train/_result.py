@@ -72,8 +72,10 @@ class Result:
         names = ["error"] * (self.error is not None) + ["metrics", "path", "checkpoint"]
         return "Result(\n" + "".join(f"  {n}={getattr(self, n)!r},\n" for n in names) + ")"
 
-    def __getattr__(self, name: str) -> NoReturn:
-        raise missing("Result", name)
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            raise missing("Result", name)
 
     @classmethod
     def from_path(cls, path: str | os.PathLike[str], storage_filesystem: Any = None) -> Self:

@@ -36,8 +36,10 @@ class TrainContext:
     """By rank."""
     _host: str = LOOPBACK
 
-    def __getattr__(self, name: str) -> NoReturn:
-        raise missing("TrainContext", name)
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            raise missing("TrainContext", name)
 
     def get_world_rank(self) -> int:
         """Returns this worker's number, from 0."""

@@ -1,6 +1,6 @@
 """Utilities."""
 
-from typing import NoReturn as _NoReturn
+import typing as _typing
 
 from headrace._missing import missing as _missing
 from headrace.util import annotations, scheduling_strategies
@@ -8,5 +8,7 @@ from headrace.util import annotations, scheduling_strategies
 __all__ = ["annotations", "scheduling_strategies"]
 
 
-def __getattr__(name: str) -> _NoReturn:
-    raise _missing(__name__, name)
+if not _typing.TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        raise _missing(__name__, name)

@@ -172,8 +172,10 @@ class Expr:
     def __repr__(self) -> builtins.str:
         return self._text
 
-    def __getattr__(self, name: builtins.str) -> NoReturn:
-        raise missing("headrace.data.expressions.Expr", name)
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: builtins.str) -> NoReturn:
+            raise missing("headrace.data.expressions.Expr", name)
 
     def _derive(self, arrow: pc.Expression, text: builtins.str, *others: "Expr") -> "Expr":
         return Expr(arrow, _shortened(text), calls_of([self, *others]))

@@ -3,7 +3,7 @@
 import builtins
 import dataclasses
 from collections.abc import Callable
-from typing import Any, ClassVar, NoReturn
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 from headrace._missing import missing
 from headrace.data import _checks
@@ -18,8 +18,10 @@ class _Namespace:
     def _call(self, function: str, name: str, /, *args: Any, **kwargs: Any) -> Expr:
         return self._expr._through(function, f"{self._prefix}.{name}", *args, **kwargs)
 
-    def __getattr__(self, name: str) -> NoReturn:
-        raise missing(f"headrace.data.expressions.Expr.{self._prefix}", name)
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            raise missing(f"headrace.data.expressions.Expr.{self._prefix}", name)
 
 
 class _Kernel:

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
         PathPartitionFilter,
         PathPartitionParser,
     )
-del TYPE_CHECKING
 
 __all__ = [
     "BlockBasedFileDatasink",
@@ -58,10 +57,15 @@ _LATE_NAMES = {
 }
 
 
-def __getattr__(name: str) -> object:
-    if name in _LATE_NAMES:
-        return getattr(_import(f"{__name__}.{_LATE_NAMES[name]}"), name)
-    raise _missing(__name__, name)
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name in _LATE_NAMES:
+            return getattr(_import(f"{__name__}.{_LATE_NAMES[name]}"), name)
+        raise _missing(__name__, name)
+
+
+del TYPE_CHECKING
 
 
 def __dir__() -> list[str]:

@@ -3,7 +3,7 @@
 Stored preprocessors name their class's module, so each class must stay where it is.
 """
 
-from typing import NoReturn as _NoReturn
+import typing as _typing
 
 from headrace._missing import missing as _missing
 from headrace.compat._batch_mapper import BatchMapper
@@ -37,5 +37,7 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> _NoReturn:
-    raise _missing(__name__, name)
+if not _typing.TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        raise _missing(__name__, name)

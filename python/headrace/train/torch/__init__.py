@@ -1,6 +1,6 @@
 """Data-parallel training with PyTorch."""
 
-from typing import NoReturn as _NoReturn
+import typing as _typing
 
 from headrace._missing import missing as _missing
 
@@ -35,5 +35,7 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> _NoReturn:
-    raise _missing(__name__, name)
+if not _typing.TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        raise _missing(__name__, name)
