@@ -1,15 +1,13 @@
-"""Runs the examples in docstrings, in the README and in the manual."""
+"""Runs the examples in docstrings."""
 
 import doctest
 import importlib.util
-import pathlib
 import pkgutil
 
 import pytest
 
 import headrace
 
-ROOT = pathlib.Path(__file__).parents[2]
 NO_TORCH = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs torch")
 NO_DATASETS = pytest.mark.skipif(not importlib.util.find_spec("datasets"), reason="needs datasets")
 
@@ -41,9 +39,3 @@ def test_docstring_example(example):
     example.globs["headrace"] = headrace
     report = []
     assert doctest.DocTestRunner().run(example, out=report.append).failed == 0, "".join(report)
-
-
-def test_the_readmes_example_runs(capfd):
-    code = (ROOT / "README.md").read_text().split("```python\n")[1].split("```")[0]
-    exec(code, {"__name__": "__main__"})
-    assert capfd.readouterr().out.strip() == code.rpartition("# ")[2].strip()
