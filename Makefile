@@ -12,14 +12,36 @@ PYTEST := $(VENV)/bin/pytest --numprocesses 2 --dist loadfile
 BUILD_REQUIRES := import tomllib; \
 	print(*tomllib.load(open("pyproject.toml", "rb"))["build-system"]["requires"], sep="\n")
 
-.PHONY: demo test soak build extras test-pandas2 lint tidy format sanitize clean
+.PHONY: demo test test-examples test-conda soak build extras test-pandas2 lint tidy format sanitize clean
 
 demo: build
 	$(VENV)/bin/python examples/train_digits.py
 
-test: build
+test: build test-examples
 	$(VENV)/bin/ctest --test-dir build/release --output-on-failure
 	$(PYTEST)
+
+# Usage: $(call examples,BUILD_FOLDER,OPTIONS)
+define examples
+	$(VENV)/bin/cmake -S examples/cpp -B $1 -G Ninja -DCMAKE_EXPORT_COMPILE_COMMANDS=ON $2
+	$(VENV)/bin/cmake --build $1
+	$(VENV)/bin/ctest --test-dir $1 --output-on-failure
+endef
+
+test-examples: build
+	$(call examples,build/examples,-Dheadrace_DIR="$$($(VENV)/bin/headrace --cmake-dir)")
+
+# The C++ library as one builds it with no Python. It needs micromamba, and is not optimised.
+CONDA := $(CURDIR)/build/conda
+test-conda: $(VENV)/ready
+	test -e $(CONDA)/arrow/lib/libparquet.so || \
+		micromamba create -q -y -p $(CONDA)/arrow -c conda-forge libarrow-compute libparquet
+	$(VENV)/bin/cmake -S . -B $(CONDA)/build -G Ninja -DCMAKE_PREFIX_PATH=$(CONDA)/arrow \
+		-DCMAKE_BUILD_TYPE=None -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0
+	$(VENV)/bin/cmake --build $(CONDA)/build --target headrace
+	$(VENV)/bin/cmake --install $(CONDA)/build --prefix $(CONDA)/installed
+	$(call examples,$(CONDA)/examples,-DCMAKE_BUILD_TYPE=None -Dheadrace_ROOT=$(CONDA)/installed \
+		-DCMAKE_PREFIX_PATH=$(CONDA)/arrow)
 
 # ARGS='--seconds 60 --seed 7' changes it.
 soak: build
@@ -58,9 +80,9 @@ lint: $(VENV)/lint-ready
 	$(VENV)/bin/mypy
 
 # BASE=REVISION limits it to what has changed since.
-tidy: build $(VENV)/lint-ready
+tidy: test-examples $(VENV)/lint-ready
 	$(VENV)/bin/cmake build/release -DHEADRACE_BENCHMARKS=ON
-	.ci/tidy build/release $(BASE)
+	.ci/tidy $(BASE)
 
 format: $(VENV)/lint-ready
 	$(VENV)/bin/clang-format -i $(CXX_FILES)
@@ -75,7 +97,7 @@ bench: bench-setup bench-micro
 
 bench-quick: bench-setup
 	$(VENV)/bin/python -m benchmarks run --scale 0.02 --rounds 1 --out build/bench/quick \
-		--engines headrace ray daft dataloader spdl polars floor $(ARGS)
+		--engines headrace headrace-cpp ray daft dataloader spdl polars floor floor-cpp $(ARGS)
 
 bench-cluster: bench-setup
 	$(VENV)/bin/python -m benchmarks.cluster $(ARGS)
@@ -92,6 +114,8 @@ bench-micro: build
 
 bench-setup: build $(PEERS)/ready
 	$(VENV)/bin/pip install --quiet --group bench
+	$(VENV)/bin/cmake build/release -DHEADRACE_BENCHMARKS=ON
+	$(VENV)/bin/cmake --build build/release --target cpp_ingest
 
 # A peer that cannot be installed is listed as such in the report, and tried again the next time.
 $(PEERS)/ready: pyproject.toml

@@ -24,6 +24,7 @@ void bind_numpy_batches(nb::module_& module);
 void bind_rows(nb::module_& module);
 void bind_worker(nb::module_& module);
 void bind_features(nb::module_& module);
+void bind_inspect(nb::module_& module);
 void bind_text(nb::module_& module);
 void bind_write(nb::module_& module);
 

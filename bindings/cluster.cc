@@ -58,13 +58,13 @@ void bind_node(nb::module_& module) {
           [](Node* self, Launcher& launcher, NodeId number, int cores,
              std::optional<int64_t> budget, const std::string& spill_folder,
              const std::vector<std::string>& gpus, const std::string& alias,
-             const std::string& secret) {
-            new (self)
-                Node(number, {cores, budget, spill_folder, gpus, {alias, secret}}, &launcher);
+             const std::string& secret, int timeline) {
+            new (self) Node(number, {cores, budget, spill_folder, gpus, {alias, secret}, timeline},
+                            &launcher);
           },
           nb::arg("launcher"), nb::arg("number"), nb::arg("cores"), nb::arg("budget").none(),
           nb::arg("spill_folder"), nb::arg("gpus"), nb::arg("alias"), nb::arg("secret"),
-          nb::keep_alive<1, 2>())
+          nb::arg("timeline"), nb::keep_alive<1, 2>())
       .def_prop_ro("address", &Node::address)
       .def("give", [](Node& node, const nb::bytes& batch) { node.give(to_string(batch)); })
       .def("take_mail",

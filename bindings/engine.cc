@@ -88,11 +88,11 @@ void bind_engine(nb::module_& module) {
           "__init__",
           [](Engine* self, Launcher& launcher, std::optional<int> cores,
              std::optional<int64_t> budget, const std::string& spill_folder,
-             const std::vector<std::string>& gpus) {
-            new (self) Engine({cores, budget, spill_folder, gpus}, &launcher);
+             const std::vector<std::string>& gpus, int timeline) {
+            new (self) Engine({cores, budget, spill_folder, gpus, {}, timeline}, &launcher);
           },
           nb::arg("launcher"), nb::arg("cores").none(), nb::arg("budget").none(),
-          nb::arg("spill_folder"), nb::arg("gpus"), nb::keep_alive<1, 2>())
+          nb::arg("spill_folder"), nb::arg("gpus"), nb::arg("timeline"), nb::keep_alive<1, 2>())
       .def_prop_ro("address", &Engine::address)
       .def_prop_ro("gpus", &Engine::gpus)
       .def("stop", &Engine::stop, WithoutGil());
@@ -142,6 +142,18 @@ void bind_engine(nb::module_& module) {
           },
           Waits())
       .def("describe_store", describe_store)
+      .def(
+          "hold_stats",
+          [](Session& session, uint64_t split) {
+            return held(session, protocol::HoldStats{split});
+          },
+          Waits())
+      .def(
+          "stats",
+          [](Session& session, uint64_t id) {
+            return session.call<Stats>(protocol::QueryStats{id});
+          },
+          Waits())
       .def_prop_ro("address", [](const Session& session) { return session.welcome().address; })
       .def(
           "stages",

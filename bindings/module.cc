@@ -19,5 +19,6 @@ NB_MODULE(_core, module) {  // NOLINT: the macro's own style
   bind_worker(module);
   bind_features(module);
   bind_text(module);
+  bind_inspect(module);
   bind_write(module);
 }

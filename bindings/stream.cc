@@ -19,30 +19,33 @@ void while_waiting() {
 }
 
 void bind_stats(nb::module_& module) {
-  nb::class_<StageStats>(module, "StageStats")
-      .def_ro("name", &StageStats::name)
-      .def_ro("tasks", &StageStats::tasks)
-      .def_ro("retries", &StageStats::retries)
-      .def_ro("blocks", &StageStats::blocks)
-      .def_ro("rows", &StageStats::rows)
-      .def_ro("bytes", &StageStats::bytes)
-      .def_ro("busy_seconds", &StageStats::busy_seconds)
-      .def_ro("limited_by_order", &StageStats::limited_by_order);
-  nb::class_<PassStats>(module, "PassStats")
-      .def_ro("stages", &PassStats::stages)
-      .def_ro("seconds", &PassStats::seconds)
-      .def_ro("dropped_rows", &PassStats::dropped_rows)
-      .def_ro("skips", &PassStats::skips)
-      .def_prop_ro("skipped",
-                   [](const PassStats& stats) {
-                     nb::list notes;
-                     for (const std::string& note : stats.skipped) notes.append(to_text(note));
-                     return notes;
+  nb::class_<Stats>(module, "Stats")
+      .def_ro("seconds", &Stats::seconds)
+      .def_ro("rows", &Stats::rows)
+      .def_ro("expected_rows", &Stats::expected_rows)
+      .def_prop_ro("stages",
+                   [](const Stats& stats) {
+                     nb::list stages;
+                     for (const StageStats& stage : stats.stages) {
+                       stages.append(nb::make_tuple(to_text(stage.name), stage.rows));
+                     }
+                     return stages;
                    })
-      .def_ro("handed_bytes", &PassStats::handed_bytes)
-      .def_ro("crossed_bytes", &PassStats::crossed_bytes)
-      .def_ro("nodes", &PassStats::nodes)
-      .def_ro("spilled_bytes", &PassStats::spilled_bytes);
+      .def("text", [](const Stats& stats) { return to_text(stats.to_string()); })
+      .def("json", &Stats::to_json)
+      .def("__getstate__", [](const Stats& stats) { return to_bytes(wire::encode(stats)); })
+      .def("__setstate__", [](Stats& stats, const nb::bytes& state) {
+        new (&stats) Stats(wire::decode<Stats>(to_string(state)));
+      });
+}
+
+/// The callable must outlive the stream.
+decltype(StreamOptions::on_progress) progress_listener(nb::handle callable) {
+  if (callable.is_none()) return nullptr;
+  return [callable](const Stats& stats) {
+    const GilHeld held;
+    return std::chrono::duration<double>(nb::cast<double>(callable(Stats(stats))));
+  };
 }
 
 void bind_store_writer(nb::module_& module) {
@@ -89,7 +92,9 @@ void bind_stream(nb::module_& module) {
           "__init__",
           [](Stream* self, Session& session, uint64_t split, int32_t rank, int64_t batch_rows,
              int64_t prefetch, bool drop_last, bool join_strings, int64_t shuffle_rows,
-             std::optional<uint64_t> seed, uint64_t store) {
+             std::optional<uint64_t> seed, uint64_t store, nb::handle on_progress, double quiet) {
+            auto listener = progress_listener(on_progress);
+            const GilReleased released;
             new (self) Stream(session.shared_from_this(), split, rank,
                               {.batch_rows = batch_rows,
                                .prefetch = prefetch,
@@ -99,11 +104,14 @@ void bind_stream(nb::module_& module) {
                                .shuffle_seed = seed,
                                .store = store,
                                .on_wait = while_waiting,
-                               .on_notice = warn});
+                               .on_notice = warn,
+                               .on_progress = std::move(listener),
+                               .quiet = std::chrono::duration<double>(quiet)});
           },
           nb::arg("session"), nb::arg("split"), nb::arg("rank"), nb::arg("batch_rows"),
           nb::arg("prefetch"), nb::arg("drop_last"), nb::arg("join_strings"),
-          nb::arg("shuffle_rows"), nb::arg("seed").none(), nb::arg("store") = 0, WithoutGil())
+          nb::arg("shuffle_rows"), nb::arg("seed").none(), nb::arg("store") = 0,
+          nb::arg("on_progress") = nb::none(), nb::arg("quiet") = 0.0, nb::keep_alive<1, 12>())
       .def(
           "next",
           [](Stream& stream) {
@@ -123,8 +131,7 @@ void bind_stream(nb::module_& module) {
       .def("close", &Stream::close, WithoutGil())
       .def("schema", [](const Stream& stream) { return empty_batch(stream.schema()); })
       .def_prop_ro("ledger", &Stream::ledger)
-      .def_prop_ro("stats", &Stream::stats, nb::rv_policy::copy)
-      .def_prop_ro("waited_seconds", &Stream::waited_seconds);
+      .def_prop_ro("stats", &Stream::stats, nb::rv_policy::copy);
 }
 
 }  // namespace headrace::bindings

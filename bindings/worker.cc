@@ -75,13 +75,17 @@ class PythonHost final : public UdfHost {
               [&] { host_.attr("enter")(to_bytes(environment), threads, gpus); });
   }
 
-  std::unique_ptr<Operator> open(const std::vector<Step>& steps, int64_t block_bytes) override {
+  std::unique_ptr<Operator> open(const std::vector<Step>& steps, int64_t block_bytes,
+                                 std::function<void(size_t)> enter_step) override {
     std::string name;
     for (const Step& step : steps) name += (name.empty() ? "" : "->") + step.name;
     return in_python(host_, name, [&] {
       nb::list payloads;
       for (const Step& step : steps) payloads.append(to_bytes(std::get<Udf>(step.op).payload));
-      return std::make_unique<PythonChain>(host_, name, host_.attr("open")(payloads, block_bytes));
+      return std::make_unique<PythonChain>(
+          host_, name,
+          host_.attr("open")(payloads, block_bytes,
+                             nb::cpp_function([enter_step](size_t step) { enter_step(step); })));
     });
   }
 

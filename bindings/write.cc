@@ -23,9 +23,6 @@
 namespace headrace::bindings {
 namespace {
 
-/// The rest is for the pipeline, the rows being gathered, and the encoders' output.
-constexpr int64_t kShareOfBudget = 4;
-
 struct Format {
   std::shared_ptr<const FileFormat> format;
 };
@@ -52,7 +49,7 @@ WriteOptions options_of(const Session& session, const Destination& destination,
           .cut = cut,
           .schema = schema ? decode_schema(to_string(*schema)) : nullptr,
           .threads = threads,
-          .memory_bytes = session.welcome().budget / kShareOfBudget,
+          .memory_bytes = session.welcome().budget / kWritesPerBudget,
           .spill_folder = session.welcome().spill_folder,
           .notices = {.warn = warn}};
 }
@@ -73,32 +70,23 @@ class Reader {
     return Delegates{start, [this] { return next_receipt(); }, stop};
   }
 
-  [[nodiscard]] int64_t blocks() const { return blocks_; }
-
  private:
-  Table next_block() {
-    Table block = stream_ != nullptr ? stream_->next() : nullptr;
-    blocks_ += block ? 1 : 0;
-    return block;
-  }
+  Table next_block() { return stream_ != nullptr ? stream_->next() : nullptr; }
 
   std::optional<Receipt> next_receipt() {
     const auto received = stream_->next_receipt();
     if (!received) return std::nullopt;
-    ++blocks_;
     const auto cell = unwrap(received->first->column(0)->GetScalar(0));
     return wire::decode<Receipt>(dynamic_cast<const arrow::BaseBinaryScalar&>(*cell).view());
   }
 
   Stream* stream_ = nullptr;
-  int64_t blocks_ = 0;
 };
 
-/// Returns the number of blocks.
-int64_t write_stream(nb::handle source, const Session& session, const FileSystemSpec& files,
-                     const Format& format, const Destination& destination, const CutOptions& cut,
-                     const nb::callable& name_file, const std::optional<nb::bytes>& schema,
-                     int threads, const std::optional<Resuming>& resuming) {
+void write_stream(nb::handle source, const Session& session, const FileSystemSpec& files,
+                  const Format& format, const Destination& destination, const CutOptions& cut,
+                  const nb::callable& name_file, const std::optional<nb::bytes>& schema,
+                  int threads, const std::optional<Resuming>& resuming) {
   WriteOptions options = options_of(session, destination, cut, schema, threads);
   options.name_file = [&](const std::string& folder, int64_t index) {
     const GilHeld held;
@@ -115,7 +103,6 @@ int64_t write_stream(nb::handle source, const Session& session, const FileSystem
   } else {
     write_dataset(input, *open_file_system(files), *format.format, options);
   }
-  return reader.blocks();
 }
 
 std::optional<nb::bytes> write_one_bundle(const Block& rows, const Session& session,

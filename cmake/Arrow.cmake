@@ -1,9 +1,13 @@
-# Defines headrace_arrow, Arrow's core, compute, S3 and Parquet libraries: those inside the
-# pyarrow wheel of Python_EXECUTABLE if it has one, and otherwise those that find_package finds.
+# Defines headrace::arrow: Arrow's core, compute, S3 and Parquet libraries. They are those in
+# HEADRACE_PYARROW_DIR, or in the pyarrow wheel of Python_EXECUTABLE if that is given, and otherwise
+# those that find_package finds. The installed package uses this file too.
 
-add_library(headrace_arrow INTERFACE)
+if(TARGET headrace::arrow)
+  return()
+endif()
+add_library(headrace::arrow INTERFACE IMPORTED GLOBAL)
 
-if(Python_FOUND)
+if(Python_EXECUTABLE AND NOT DEFINED HEADRACE_PYARROW_DIR)
   execute_process(
     COMMAND "${Python_EXECUTABLE}" -c "import pyarrow; print(pyarrow.__path__[0], end='')"
     OUTPUT_VARIABLE HEADRACE_PYARROW_DIR
@@ -18,14 +22,15 @@ if(HEADRACE_PYARROW_DIR)
 endif()
 
 if(HEADRACE_WHEEL_LIBRARIES)
-  target_include_directories(headrace_arrow SYSTEM INTERFACE "${HEADRACE_PYARROW_DIR}/include")
-  target_link_libraries(headrace_arrow INTERFACE ${HEADRACE_WHEEL_LIBRARIES})
+  target_include_directories(headrace::arrow INTERFACE "${HEADRACE_PYARROW_DIR}/include")
+  target_link_libraries(headrace::arrow INTERFACE ${HEADRACE_WHEEL_LIBRARIES})
 else()
-  find_package(Arrow REQUIRED)
-  find_package(Parquet REQUIRED)
-  find_package(ArrowS3 REQUIRED)
-  find_package(ArrowCompute REQUIRED)
+  foreach(package Arrow ArrowCompute Parquet)
+    find_package(${package} REQUIRED GLOBAL)
+  endforeach()
+  # Older releases have S3 inside the core library.
+  find_package(ArrowS3 QUIET GLOBAL)
   target_link_libraries(
-    headrace_arrow INTERFACE Arrow::arrow_shared ArrowCompute::arrow_compute_shared
-                             ArrowS3::arrow_s3_shared Parquet::parquet_shared)
+    headrace::arrow INTERFACE Arrow::arrow_shared ArrowCompute::arrow_compute_shared
+                              $<TARGET_NAME_IF_EXISTS:ArrowS3::arrow_s3_shared> Parquet::parquet_shared)
 endif()

@@ -16,3 +16,6 @@ add_executable(micro_benchmarks ${sources}
                                 ${PROJECT_SOURCE_DIR}/tests/cpp/cluster/simulated_cluster.cc)
 target_include_directories(micro_benchmarks PRIVATE ${PROJECT_SOURCE_DIR}/tests/cpp)
 target_link_libraries(micro_benchmarks PRIVATE headrace_cluster benchmark::benchmark_main)
+
+add_executable(cpp_ingest ingest/ingest.cc)
+target_link_libraries(cpp_ingest PRIVATE headrace::headrace)

@@ -47,9 +47,17 @@ _LOADER_NOTES = {
 _NOT_A_LOADER_JOB = "a loader, with no sources, transforms or trainers of its own"
 _THREADS = "one iterator feeds the consumers, which are threads"
 _ROW_LOOP = "a batch function that loops over the rows, which is its fastest form"
+_CPP = Engine(
+    "",
+    "benchmarks.jobs.cpp_api",
+    is_peer=False,
+    jobs=("parquet_split", "check_ingest", "bulk_ingest"),
+    why_not_the_others="only the ingest jobs are written in C++",
+)
 
 ENGINES = {
     "headrace": Engine("ray_api", "headrace.data", is_peer=False),
+    "headrace-cpp": dataclasses.replace(_CPP, module="cpp_api"),
     "ray": Engine("ray_api", "ray.data"),
     "ray-tuned": Engine("ray_api", "ray.data"),
     "daft": Engine(
@@ -90,4 +98,5 @@ ENGINES = {
         why_not_the_others="it is compared on plain scans only",
     ),
     "floor": Engine("floor", "pyarrow.parquet", is_peer=False),
+    "floor-cpp": dataclasses.replace(_CPP, module="cpp_floor"),
 }

@@ -28,7 +28,11 @@ def run(arguments: Namespace) -> None:
             path.replace(path.with_suffix(".previous.json"))
         results = _fresh(runner)
     comparison.compare(runner, results, jobs, engines, arguments.rounds, lambda: results.save(path))
-    ours = [results.jobs[job].get("headrace", Series()) for job in jobs]
+    ours = [
+        results.jobs[job].get(name, Series())
+        for job in jobs
+        for name in ("headrace", "headrace-cpp")
+    ]
     if arguments.checks:
         check(runner, results, arguments.rounds, lambda: results.save(path))
         ours += results.checks.values()

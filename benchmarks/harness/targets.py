@@ -22,6 +22,7 @@ _AGAINST_RAY: dict[str, dict[str, float]] = {
 _ON_OTHER_JOBS = {"job_s": 3, "peak_mib": 2}
 _NEAR_THE_FLOOR = 1.25
 _NEAR_POLARS = 1.5
+_NEAR_THE_CPP_FLOOR = 1.5
 _AT_REST_MS_PER_S = 0.1
 _NAMES = {
     "wall_s": "whole-process time",
@@ -61,6 +62,11 @@ def evaluate(results: Results) -> list[Verdict]:
         if "headrace" in engines
         for verdict in (*_against_ray(job, engines), *_against_peers(job, engines))
     ]
+    for job, engines in results.jobs.items():
+        if (ours := engines.get("headrace-cpp")) and ours.runs:
+            value, failed = ratio(ours, engines.get("floor-cpp"), "job_s"), bool(ours.failures)
+            measure = "time in C++, Headrace / floor"
+            verdicts.append(Verdict(8, job, measure, value, _NEAR_THE_CPP_FLOOR, False, failed))
     if results.checks:
         verdicts += _of_checks(results.checks)
     return sorted(verdicts, key=lambda verdict: verdict.target)

@@ -5,6 +5,8 @@
 #include <string>
 #include <utility>
 
+#include "headrace/export.h"
+
 namespace headrace {
 
 enum class ErrorKind : uint8_t {
@@ -19,8 +21,8 @@ enum class ErrorKind : uint8_t {
   kDenied,         ///< The storage refused access.
 };
 
-/// The one exception that the engine throws. It crosses processes whole.
-class Error : public std::runtime_error {
+/// The base of all that Headrace throws. It crosses processes whole.
+class HEADRACE_API Error : public std::runtime_error {
  public:
   Error(ErrorKind kind, const std::string& message, std::string detail = {})
       : std::runtime_error(message), kind_(kind), detail_(std::move(detail)) {}
@@ -33,5 +35,20 @@ class Error : public std::runtime_error {
   ErrorKind kind_;
   std::string detail_;
 };
+
+/// What the C++ API throws for each kind. Your own function's exception keeps its own type.
+template <ErrorKind Kind>
+class HEADRACE_API ErrorOf : public Error {
+ public:
+  explicit ErrorOf(const std::string& message) : Error(Kind, message) {}
+};
+
+using EngineError = ErrorOf<ErrorKind::kEngine>;
+using NotFoundError = ErrorOf<ErrorKind::kNotFound>;
+using IoError = ErrorOf<ErrorKind::kIo>;
+using InvalidError = ErrorOf<ErrorKind::kInvalid>;
+using SchemaError = ErrorOf<ErrorKind::kSchema>;
+using UnknownColumnError = ErrorOf<ErrorKind::kUnknownColumn>;
+using DeniedError = ErrorOf<ErrorKind::kDenied>;
 
 }  // namespace headrace

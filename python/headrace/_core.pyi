@@ -78,6 +78,7 @@ class Engine:
         budget: int | None,
         spill_folder: str,
         gpus: Sequence[str],
+        timeline: int,
     ) -> None: ...
     @property
     def gpus(self) -> Gpus: ...
@@ -116,6 +117,7 @@ class Node:
         gpus: Sequence[str],
         alias: str,
         secret: str,
+        timeline: int,
     ) -> None: ...
     @property
     def address(self) -> str: ...
@@ -192,6 +194,8 @@ class Session:
     @property
     def address(self) -> str:
         """The engine's own, also on a cluster."""
+    def hold_stats(self, split: int) -> Handle: ...
+    def stats(self, handle: int) -> Stats: ...
     def keep_pins_for_child(self) -> int: ...
     def stages(self, plan: Plan) -> list[tuple[str, bool]]: ...
     def slice(self, store: int, first: int, rows: int) -> tuple[Handle, int]:
@@ -432,26 +436,16 @@ class BatchBuilder:
     def rows(self) -> int: ...
     def finish(self) -> Batch: ...
 
-class StageStats:
-    name: str
-    tasks: int
-    retries: int
-    blocks: int
-    rows: int
-    bytes: int
-    busy_seconds: float
-    limited_by_order: bool
-
-class PassStats:
-    stages: list[StageStats]
+class Stats:
     seconds: float
-    dropped_rows: int
-    skips: int
-    skipped: list[str]
-    spilled_bytes: int
-    handed_bytes: int
-    crossed_bytes: int
-    nodes: int
+    rows: int
+    expected_rows: int | None
+    @property
+    def stages(self) -> list[tuple[str, int]]:
+        """The name of each, and the rows that it has made."""
+
+    def text(self) -> str: ...
+    def json(self) -> str: ...
 
 class Remainder(enum.Enum):
     drop = 0
@@ -525,6 +519,8 @@ class Stream:
         shuffle_rows: int,
         seed: int | None,
         store: int = 0,
+        on_progress: Callable[[Stats], float] | None = None,
+        quiet: float = 0.0,
     ) -> None: ...
     @property
     def ledger(self) -> Ledger | None: ...
@@ -534,9 +530,7 @@ class Stream:
     def close(self) -> None: ...
     def schema(self) -> Batch | None: ...
     @property
-    def stats(self) -> PassStats: ...
-    @property
-    def waited_seconds(self) -> float: ...
+    def stats(self) -> Stats: ...
 
 class NumpyBatches:
     """Takes a stream's batches as dicts of ndarrays.
@@ -765,6 +759,11 @@ def finish_resumed_write(
     /,
 ) -> None: ...
 def is_taken(files: FileSystemSpec, path: str, empty_is_free: bool, /) -> bool: ...
+def parquet_layouts(
+    files: FileSystemSpec, listing: Listing, /
+) -> list[tuple[list[tuple[int, int]], list[str]]]:
+    """For each file: the rows and the bytes in memory of each row group, and its codecs."""
+
 def write_stream(
     source: Stream | Callable[[str], Stream] | None,
     session: Session,
@@ -776,8 +775,8 @@ def write_stream(
     schema: bytes | None,
     threads: int,
     resuming: tuple[Resumption, Callable[[WriteProgress], str], Callable[[int], str]] | None,
-) -> int:
-    """Returns the number of blocks. The calls in `resuming` give a log's text and a position.
+) -> None:
+    """The calls in `resuming` give a log's text and a position.
 
     A `source` that is callable is given a prefix for `write_bundle`, and opens a stream of
     receipts, which it must keep alive.

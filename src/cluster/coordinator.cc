@@ -1,10 +1,26 @@
 #include "cluster/coordinator.h"
 
+#include <algorithm>
+
 #include "engine/storage.h"
 
 namespace headrace::cluster {
 
 using What = protocol::Signal::What;
+
+namespace {
+
+/// Or the mail at a pass's end would grow with the square of its consumers.
+void keep_few_consumers(Stats& stats, const ConsumerStats& own) {
+  constexpr size_t kMostConsumers = 64;
+  if (stats.consumers.size() <= kMostConsumers) return;
+  const auto [fed, hungry] =
+      std::ranges::minmax(stats.consumers, {}, &ConsumerStats::starved_share);
+  stats.consumers.clear();
+  for (const ConsumerStats& kept : {fed, hungry, own}) set_consumer(stats, kept);
+}
+
+}  // namespace
 
 Coordinator::Coordinator(EventLoop& loop)
     : director_({fleet_, loop, io_}), registry_(director_, 1, protocol::kClusterHandle + 1) {}
@@ -159,12 +175,17 @@ void Coordinator::on(NodeId node, const Read& read) {
   }
   const Reader& reader = found->second;
   director_.take(reader.pipeline, reader.rank, read.rows);
+  if (read.consumer) director_.note(reader.pipeline, *read.consumer);
   if (read.what == What::kExplain) {
     fleet_.send(node,
                 ToReader{id.number, protocol::Notice{"The next batch is still waiting for " +
                                                      director_.awaited(reader.pipeline) + "."}});
+  } else if (read.what == What::kReport) {
+    fleet_.send(node, ToReader{id.number, director_.stats(reader.pipeline)});
   } else if (read.what == What::kLeave) {
-    fleet_.send(node, ToReader{id.number, protocol::Closed{director_.stats(reader.pipeline)}});
+    Stats stats = *reader.split->contents().latest = director_.stats(reader.pipeline);
+    if (read.consumer) keep_few_consumers(stats, *read.consumer);
+    fleet_.send(node, ToReader{id.number, protocol::Closed{std::move(stats)}});
     leave(id);
   }
 }

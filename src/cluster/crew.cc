@@ -26,24 +26,6 @@ bool is_heavy(const PhysicalPlan& plan) {
          !std::holds_alternative<Sample>(derived->derivation);
 }
 
-/// Adds to the stages of the same name, in their order.
-void merge_stats(PassStats& total, PassStats part) {
-  auto next = total.stages.begin();
-  for (StageStats& stage : std::exchange(part.stages, {})) {
-    auto same = std::ranges::find(next, total.stages.end(), stage.name, &StageStats::name);
-    if (same == total.stages.end()) same = total.stages.insert(next, {stage.name});
-    same->tasks += stage.tasks;
-    same->blocks += stage.blocks;
-    same->rows += stage.rows;
-    same->bytes += stage.bytes;
-    same->busy_seconds += stage.busy_seconds;
-    same->limited_by_order |= stage.limited_by_order;
-    same->retries += stage.retries;
-    next = same + 1;
-  }
-  total.add(part);
-}
-
 }  // namespace
 
 Crew::Crew(Fleet& fleet, Terms terms)
@@ -153,7 +135,7 @@ std::deque<std::shared_ptr<Unit>> Crew::close(NodeId node) {
   Strand strand = std::exchange(strands_[node], {});
   fleet_.crew_of_strand.erase(strand.id);
   fleet_.send(node, ToStrand{strand.id, CloseStrand{}});
-  merge_stats(closed_stats_, std::move(strand.stats));
+  merge(closed_stats_, std::move(strand.stats));
   for (const auto& unit : strand.units) unit->node = kNowhere;
   return std::move(strand.units);
 }
@@ -360,10 +342,10 @@ bool Crew::advance() {
   return is_at_work;
 }
 
-PassStats Crew::stats() const {
-  PassStats total = closed_stats_;
+Stats Crew::stats() const {
+  Stats total = closed_stats_;
   for (const Strand& strand : strands_) {
-    if (strand.id != 0) merge_stats(total, strand.stats);
+    if (strand.id != 0) merge(total, strand.stats);
   }
   total.nodes = std::max(total.nodes, static_cast<int32_t>(nodes_used_.size()));
   return total;

@@ -69,7 +69,7 @@ class Crew : public std::enable_shared_from_this<Crew> {
   [[nodiscard]] std::string shortage() const { return shares_.shortage(); }
   /// How many small tasks make a unit that is worth a round trip, and is still brief.
   [[nodiscard]] int64_t tasks_per_unit() const { return tasks_per_unit_; }
-  [[nodiscard]] PassStats stats() const;
+  [[nodiscard]] Stats stats() const;
   [[nodiscard]] const std::optional<std::string>& empty_schema() const { return empty_schema_; }
   std::vector<std::string> take_warnings() { return std::exchange(warnings_, {}); }
 
@@ -90,7 +90,7 @@ class Crew : public std::enable_shared_from_this<Crew> {
     double unit_seconds = 0;
     bool is_urged = false;
     bool is_home = false;
-    PassStats stats;
+    Stats stats;
   };
 
   void follow_fleet();
@@ -121,7 +121,7 @@ class Crew : public std::enable_shared_from_this<Crew> {
   bool is_retired_ = false;
   bool is_failing_ = false;
   std::set<NodeId> nodes_used_;
-  PassStats closed_stats_;
+  Stats closed_stats_;
   std::optional<std::string> empty_schema_;
   std::vector<std::string> warnings_;
 };

@@ -46,17 +46,17 @@ std::optional<Draft> DerivedSupply::next(int64_t tasks) {
 
 Schema DerivedSupply::end_input(size_t index) {
   const std::unique_ptr<Pass> input = std::move(inputs_[index]);
-  stats_.add(input->stats());
+  append(stats_, input->stats());
   std::ranges::move(input->take_warnings(), std::back_inserter(warnings_));
   if (const sched::Failure failure = input->output().failure()) throw Error(*failure);
   const std::optional<std::string> schema = input->empty_schema();
   return schema ? decode_schema(*schema) : nullptr;
 }
 
-PassStats DerivedSupply::stats() const {
-  PassStats stats = stats_;
+Stats DerivedSupply::stats() const {
+  Stats stats = stats_;
   for (const auto& input : inputs_) {
-    if (input) stats.add(input->stats());
+    if (input) append(stats, input->stats());
   }
   return stats;
 }

@@ -43,7 +43,7 @@ class DerivedSupply : public Supply {
   std::optional<Draft> next(int64_t tasks) final;
   [[nodiscard]] bool has_ended() const final { return has_ended_; }
   [[nodiscard]] sched::Failure failure() const final { return failure_; }
-  [[nodiscard]] PassStats stats() const final;
+  [[nodiscard]] Stats stats() const final;
   std::vector<std::string> take_warnings() final;
 
  protected:
@@ -56,7 +56,7 @@ class DerivedSupply : public Supply {
   [[nodiscard]] const std::vector<std::unique_ptr<Pass>>& inputs() const { return inputs_; }
   /// For an input whose output has closed. Returns its empty schema, or throws its failure.
   Schema end_input(size_t index);
-  void add_stats(const PassStats& stats) { stats_.add(stats); }
+  void add_stats(const Stats& stats) { append(stats_, stats); }
   void end() { has_ended_ = true; }
 
  private:
@@ -64,7 +64,7 @@ class DerivedSupply : public Supply {
   std::vector<std::unique_ptr<Pass>> inputs_;
   bool has_ended_ = false;
   sched::Failure failure_;
-  PassStats stats_;
+  Stats stats_;
   std::vector<std::string> warnings_;
 };
 

@@ -16,6 +16,7 @@ sched::PipelineId Director::start(const sched::PipelineConfig& config, const Pla
   const sched::PipelineId id = means_.fleet.next_id++;
   Run& run = *(runs_[id] = std::make_unique<Run>(means_.fleet, id, config.split));
   run.start = {.from = from, .done = done, .consumers = config.split.consumers};
+  run.counted = {.pass = id, .equal = config.split.keeps_step()};
   return id;
 }
 
@@ -38,7 +39,13 @@ void Director::join(sched::PipelineId id, int32_t rank, sched::Appetite appetite
 }
 
 void Director::take(sched::PipelineId id, int32_t rank, int64_t rows) {
-  if (running(id)) runs_.at(id)->dealer.consumer(rank).take(rows, means_.fleet.now);
+  if (!running(id)) return;
+  runs_.at(id)->dealer.consumer(rank).take(rows, means_.fleet.now);
+  runs_.at(id)->counted.rows += rows;
+}
+
+void Director::note(sched::PipelineId id, const ConsumerStats& consumer) {
+  if (running(id)) set_consumer(runs_.at(id)->counted, consumer);
 }
 
 void Director::leave(sched::PipelineId id, int32_t rank) {
@@ -101,8 +108,8 @@ void Director::apply(Run& run, const sched::Action& action) {
              ? Piece{block.hold, 0, block.hold->unit()->parts[block.hold->index()].size.rows}
              : Piece{block.hold, deliver->piece.first, deliver->piece.rows})
             .ref();
-    run.handed_bytes += ref.bytes;
-    if (ref.node != reader.node) run.crossed_bytes += ref.bytes;
+    run.counted.handed_bytes += ref.bytes;
+    if (ref.node != reader.node) run.counted.crossed_bytes += ref.bytes;
     return means_.fleet.send(reader.node, ToReader{reader.number, Deal{ref, deliver->dealt}});
   }
   const auto& end = std::get<sched::End>(action);
@@ -160,12 +167,16 @@ std::string Director::awaited(sched::PipelineId id) const {
   return run.pass ? run.pass->awaited() : std::string();
 }
 
-PassStats Director::stats(sched::PipelineId id) const {
+Stats Director::stats(sched::PipelineId id) const {
   const Run& run = *runs_.at(id);
-  PassStats stats = run.pass ? run.pass->stats() : PassStats{};
-  stats.add({.dropped_rows = run.dealer.dropped_rows(),
-             .handed_bytes = run.handed_bytes,
-             .crossed_bytes = run.crossed_bytes});
+  Stats stats = run.counted;
+  stats.dropped_rows = run.dealer.dropped_rows();
+  if (!run.pass) return stats;
+  const Stats pass = run.pass->stats();
+  append(stats, pass);
+  stats.seconds = pass.seconds;
+  stats.expected_rows = pass.expected_rows;
+  if (run.store) stats.rows = pass.stages.back().rows;
   return stats;
 }
 

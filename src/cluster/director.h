@@ -37,13 +37,14 @@ class Director final : public sched::Pipelines {
   void seat(const sched::Epochs::Entry& entry, const std::shared_ptr<Split>& split, int32_t rank,
             ReaderId reader, std::shared_ptr<Store> store);
   void take(sched::PipelineId id, int32_t rank, int64_t rows);
+  void note(sched::PipelineId id, const ConsumerStats& consumer);
   void stop_all();
   /// Tells every pass's user.
   void warn_all(const std::string& text);
   void advance();
 
   [[nodiscard]] std::string awaited(sched::PipelineId id) const;
-  [[nodiscard]] PassStats stats(sched::PipelineId id) const;
+  [[nodiscard]] Stats stats(sched::PipelineId id) const;
   [[nodiscard]] bool is_idle() const { return runs_.empty(); }
 
  private:
@@ -58,8 +59,7 @@ class Director final : public sched::Pipelines {
     std::shared_ptr<Store> store;
     std::map<int32_t, ReaderId> readers;
     std::set<std::string> warned;
-    int64_t handed_bytes = 0;
-    int64_t crossed_bytes = 0;
+    Stats counted;  // what concerns its consumers
     /// It is destroyed later, since that may stop other runs.
     bool is_stopped = false;
   };

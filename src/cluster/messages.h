@@ -84,8 +84,9 @@ struct Enter {
 struct Read {
   uint64_t reader = 0;
   protocol::Signal::What what = protocol::Signal::What::kTook;
-  int64_t rows = 0;  ///< Taken since the last.
-  static auto fields(auto& s) { return std::tie(s.reader, s.what, s.rows); }
+  int64_t rows = 0;                       ///< Taken since the last.
+  std::optional<ConsumerStats> consumer;  ///< With a request for statistics.
+  static auto fields(auto& s) { return std::tie(s.reader, s.what, s.rows, s.consumer); }
 };
 struct Gone {
   uint64_t client = 0;
@@ -117,7 +118,7 @@ struct Skipped {
 };
 struct Finished {
   std::optional<protocol::Problem> problem;  ///< The strand then does no more.
-  PassStats stats;                           ///< The strand's so far.
+  Stats stats;                               ///< The strand's so far.
   std::optional<std::string> empty_schema;
   static auto fields(auto& s) { return std::tie(s.problem, s.stats, s.empty_schema); }
 };
@@ -147,7 +148,7 @@ struct Supersede {
 };
 struct ToReader {
   uint64_t reader = 0;
-  std::variant<Deal, Supersede, protocol::StreamEvent> news;
+  std::variant<Deal, Supersede, protocol::StreamEvent, Stats> news;
   static auto fields(auto& s) { return std::tie(s.reader, s.news); }
 };
 

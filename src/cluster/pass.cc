@@ -160,11 +160,16 @@ std::string Pass::awaited() const {
   return cause;
 }
 
-PassStats Pass::stats() const {
-  PassStats stats;
-  for (const Stage& stage : stages_) stats.add(stage.stats());
-  stats.add({.skips = setbacks_.skips(), .skipped = setbacks_.skipped()});
+Stats Pass::stats() const {
+  Stats stats;
+  for (const Stage& stage : stages_) append(stats, stage.stats());
+  append(stats, {.skips = setbacks_.skips(), .skipped = setbacks_.skipped()});
   stats.seconds = std::chrono::duration<double>(means_.fleet.now - began_).count();
+  const StageStats& last = stats.stages.at(stats.stages.size() - (has_sink() ? 2 : 1));
+  if (const int64_t tasks = contents_.spread->layout.tasks; tasks > 0 && last.rows > 0) {
+    const int64_t begun = std::max<int64_t>(stats.stages.front().tasks, 1);
+    stats.expected_rows = scaled(last.rows, std::max(tasks, begun), begun);
+  }
   return stats;
 }
 

@@ -57,7 +57,7 @@ class Pass {
     return stages_.back().crew().empty_schema();
   }
   [[nodiscard]] std::string awaited() const;
-  [[nodiscard]] PassStats stats() const;
+  [[nodiscard]] Stats stats() const;
   std::vector<std::string> take_warnings();
 
  private:

@@ -184,9 +184,9 @@ std::string Stage::awaited() const {
          (open.unit->node == kNowhere ? "" : ", on " + fleet_.nodes[open.unit->node].title());
 }
 
-PassStats Stage::stats() const {
-  PassStats stats = supply_ ? supply_->stats() : supply_stats_;
-  stats.add(crew_->stats());
+Stats Stage::stats() const {
+  Stats stats = supply_ ? supply_->stats() : supply_stats_;
+  append(stats, crew_->stats());
   return stats;
 }
 

@@ -46,7 +46,7 @@ class Stage {
   [[nodiscard]] bool has_unit_on(NodeId node) const { return open_on_.contains(node); }
   /// Empty if it waits for the stage before.
   [[nodiscard]] std::string awaited() const;
-  [[nodiscard]] PassStats stats() const;
+  [[nodiscard]] Stats stats() const;
   std::vector<std::string> take_warnings();
 
  private:
@@ -70,7 +70,7 @@ class Stage {
   std::deque<Open> open_;
   std::multiset<NodeId> open_on_;
   sched::SliceQueue output_;
-  PassStats supply_stats_;  // once it is gone
+  Stats supply_stats_;  // once it is gone
 };
 
 }  // namespace headrace::cluster

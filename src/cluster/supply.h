@@ -46,7 +46,7 @@ class Supply {
   [[nodiscard]] virtual std::string awaited() const { return {}; }
   /// These are for one that runs stages of its own.
   virtual void schedule(const Audience& /*audience*/, bool /*is_awaited*/) {}
-  [[nodiscard]] virtual PassStats stats() const { return {}; }
+  [[nodiscard]] virtual Stats stats() const { return {}; }
   virtual std::vector<std::string> take_warnings() { return {}; }
 };
 

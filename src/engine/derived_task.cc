@@ -2,6 +2,7 @@
 
 #include <arrow/table.h>
 
+#include <algorithm>
 #include <mutex>
 
 #include "block/ipc.h"
@@ -15,24 +16,30 @@ namespace {
 
 /// The cache's half has room for the buffers of two sorts, one feeding the other.
 constexpr int64_t kSortsPerBudget = 4;
+constexpr std::chrono::milliseconds kFirstReport{100};
+constexpr std::chrono::seconds kLongestReport{1};
 
 class StreamUpstream final : public Upstream {
  public:
   StreamUpstream(const std::shared_ptr<Session>& session, const protocol::CopySplit& copy,
-                 const UpstreamListener& listener)
+                 int64_t input, const UpstreamListener& listener)
       : split_(session, session->call<protocol::Held>(copy)),
         from_(copy.from),
         stream_(session, split_.id(), 0,
                 {.prefetch = 2,
                  .remembers_places = true,
+                 .is_inner = true,
                  .on_wait = throw_if_interrupted,
-                 .on_notice = listener.notice}),
+                 .on_notice = listener.notice,
+                 .on_progress = std::bind_front(&StreamUpstream::report, this),
+                 .quiet = kFirstReport}),
+        input_(input),
         listener_(listener) {}
 
   ~StreamUpstream() override {
     try {
       stream_.close();
-      listener_.ended(stream_.stats());
+      report(stream_.stats());
     } catch (const std::exception&) {  // NOLINT(*-empty-catch): only statistics are lost
     }
   }
@@ -50,9 +57,17 @@ class StreamUpstream final : public Upstream {
   }
 
  private:
+  /// A task that is cancelled is not heard any more, so it does not wait for the end to say.
+  std::chrono::duration<double> report(const Stats& stats) {
+    listener_.stats({input_, stats});
+    return std::clamp<std::chrono::duration<double>>(
+        std::chrono::duration<double>(stats.seconds / 4), kFirstReport, kLongestReport);
+  }
+
   Handle split_;
   Place from_;
   Stream stream_;
+  int64_t input_;
   const UpstreamListener& listener_;
 };
 
@@ -145,7 +160,7 @@ void run_derived(const protocol::Welcome& welcome, const protocol::Load& segment
                                    .epoch = epoch.of_input(opening.input),
                                    .order = opening.order,
                                    .from = opening.from};
-    return std::make_unique<StreamUpstream>(session, copy, listener);
+    return std::make_unique<StreamUpstream>(session, copy, opening.input, listener);
   };
   const Workshop workshop{.name = name,
                           .inputs = input.splits.size(),

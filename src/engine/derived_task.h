@@ -13,7 +13,7 @@ namespace headrace {
 /// What the passes over a derivation's inputs have to say to its own consumer.
 struct UpstreamListener {
   std::function<void(const std::string&)> notice;
-  std::function<void(const PassStats&)> ended;
+  std::function<void(protocol::InputStats)> stats;
 };
 
 /// As in Workshop.

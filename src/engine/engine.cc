@@ -15,6 +15,10 @@ namespace {
 constexpr int64_t kBudgetPerCore = 512 << 20;
 constexpr std::chrono::milliseconds kTick{250};
 
+std::unique_ptr<Timeline> timeline_in(int file, const std::string& job) {
+  return file < 0 ? nullptr : std::make_unique<Timeline>(Fd::duplicate_of(file), job);
+}
+
 }  // namespace
 
 class Engine::Running {
@@ -28,12 +32,15 @@ class Engine::Running {
             .budget = budget,
             .gpus = static_cast<int32_t>(options.gpus.size()),
             .spill_folder = options.spill_folder},
-        executor_(std::make_unique<Executor>(loop_, storage_, welcome_, launcher, gpus)),
+        timeline_(timeline_in(options.timeline, welcome_.secret)),
+        executor_(std::make_unique<Executor>(
+            loop_, storage_, welcome_,
+            Workers::Means{launcher, options.host, &gpus, timeline_.get()})),
         uplink_(options.membership.make_uplink
                     ? options.membership.make_uplink(loop_, storage_, *executor_)
                     : nullptr),
         server_(std::make_unique<Server>(loop_, storage_, *executor_, welcome_, uplink_.get(),
-                                         options.membership.alias)),
+                                         timeline_.get(), options.membership.alias)),
         on_stop_(options.membership.on_stop),
         thread_(start_thread("headrace-engine", [this] { run(); })) {}
 
@@ -49,9 +56,10 @@ class Engine::Running {
   /// Returns whether the passing of time may change anything.
   bool advance() {
     bool minds_time = executor_->advance();
-    if (!uplink_) return minds_time;
-    while (uplink_->advance()) minds_time = executor_->advance();
-    return minds_time || uplink_->minds_time();
+    while (uplink_ && uplink_->advance()) minds_time = executor_->advance();
+    const Budget& memory = storage_.budget();
+    if (timeline_) minds_time |= timeline_->sample(memory.in_use(), memory.limit());
+    return minds_time || (uplink_ && uplink_->minds_time());
   }
 
   void run() {
@@ -72,6 +80,7 @@ class Engine::Running {
   Storage storage_;
   protocol::Welcome welcome_;
   EventLoop loop_;
+  std::unique_ptr<Timeline> timeline_;
   std::unique_ptr<Executor> executor_;
   std::unique_ptr<Uplink> uplink_;
   std::unique_ptr<Server> server_;

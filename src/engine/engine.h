@@ -14,6 +14,7 @@ class Executor;
 class Gpus;
 class Launcher;
 class Storage;
+class UdfHost;
 class Uplink;
 
 /// What makes an engine one of a cluster's.
@@ -33,13 +34,17 @@ struct EngineOptions {
   /// The job's GPUs, as CUDA_VISIBLE_DEVICES names them.
   std::vector<std::string> gpus;
   Membership membership;
+  /// If not negative, a file to which the engine appends its Timeline. The caller keeps it.
+  int timeline = -1;
+  /// If set, it runs the users' functions, on threads of this process. It must outlive the engine.
+  UdfHost* host = nullptr;
 };
 
 /// A machine's engine, on threads of its own. Every use goes through a Session at its address, from
 /// this process or another.
 class Engine {
  public:
-  /// `launcher` must outlive the engine. It may be null if no plan will have a Udf.
+  /// `launcher` must outlive the engine. It may be null if no Udf will need a process.
   Engine(const EngineOptions& options, Launcher* launcher);
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;

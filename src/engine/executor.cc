@@ -17,15 +17,16 @@ sched::Failure failure_of(const protocol::Problem& problem) {
 }  // namespace
 
 Executor::Executor(EventLoop& loop, Storage& storage, const protocol::Welcome& welcome,
-                   Launcher* launcher, Gpus& gpus)
+                   Workers::Means means)
     : loop_(loop),
       storage_(storage),
       cores_(welcome.cores),
       scheduler_(storage.budget(), storage.pages(), welcome.cores),
       workers_(
-          loop, storage, welcome, launcher, gpus, scheduler_,
+          loop, storage, welcome, means, scheduler_,
           {std::bind_front(&Executor::on_done, this), std::bind_front(&Executor::on_skipped, this),
-           std::bind_front(&Executor::on_upstream, this)}),
+           std::bind_front(&Executor::on_upstream, this),
+           std::bind_front(&Executor::on_work, this)}),
       fetcher_(loop, storage, welcome.cores),
       spiller_(loop, storage) {}
 
@@ -57,13 +58,22 @@ Feed::Listener Executor::feed_listener(sched::PipelineId id) {
   };
 }
 
+Executor::Pipeline& Executor::add_pipeline(sched::PipelineId id,
+                                           std::shared_ptr<const PhysicalPlan> plan,
+                                           int64_t first_task) {
+  auto meter = std::make_unique<Meter>(scheduler_, id, plan, cores_, first_task);
+  return pipelines_[id] = {.plan = std::move(plan),
+                           .meter = std::move(meter),
+                           .spilled_before = storage_.spilled()};
+}
+
 sched::PipelineId Executor::start(std::shared_ptr<const PhysicalPlan> plan, Taker& taker) {
   const sched::PipelineId id = scheduler_.start(config_for(*plan, {}, cores_));
   try {
-    pipelines_[id] = {.plan = plan,
-                      .feed = std::make_unique<Feed>(fetcher_, *plan, feed_listener(id)),
-                      .taker = &taker,
-                      .busy_seconds = std::vector<double>(plan->segments.size())};
+    auto feed = std::make_unique<Feed>(fetcher_, *plan, feed_listener(id));
+    Pipeline& pipeline = add_pipeline(id, plan, 0);
+    pipeline.feed = std::move(feed);
+    pipeline.taker = &taker;
   } catch (const std::exception&) {
     scheduler_.stop(id);
     throw;
@@ -82,8 +92,8 @@ void Executor::stop(sched::PipelineId id) {
 
 void Executor::begin(const sched::Epochs::Entry& entry, const std::shared_ptr<Split>& split) {
   const sched::PipelineId id = entry.pipeline;
-  Pipeline& pipeline = pipelines_[id] = {.split = split, .plan = split->contents().plan};
-  pipeline.busy_seconds.resize(split->plan().segments.size());
+  Pipeline& pipeline = add_pipeline(id, split->contents().plan, entry.from.task);
+  pipeline.split = split;
   if (entry.kind == sched::Epochs::Entry::Kind::kEmpty) {
     scheduler_.end_tasks(id, nullptr);
     return;
@@ -105,7 +115,9 @@ void Executor::took(Outlet& outlet) {
   const auto seat = seats_.find(&outlet);
   if (seat == seats_.end()) return;
   update_time();
-  scheduler_.take(seat->second.pipeline, seat->second.rank, outlet.newly_taken());
+  const int64_t rows = outlet.newly_taken();
+  scheduler_.take(seat->second.pipeline, seat->second.rank, rows);
+  pipelines_.at(seat->second.pipeline).meter->add_taken(rows);
   storage_.recharge(seat->second.charges, outlet.bytes_held());
 }
 
@@ -128,22 +140,26 @@ void Executor::explain(Outlet& outlet) {
   outlet.send(protocol::Notice{"The next batch is still waiting for " + cause + "."});
 }
 
-PassStats Executor::stats(sched::PipelineId id) const {
+Stats Executor::stats(sched::PipelineId id, bool forecasts) {
   const Pipeline& pipeline = pipelines_.at(id);
-  const sched::PipelineStats counted = scheduler_.stats(id);
-  PassStats stats = pipeline.upstream;
-  stats.add({.dropped_rows = counted.dropped_rows,
-             .spilled_bytes = pipeline.spilled_bytes,
-             .skips = pipeline.setbacks.skips(),
-             .skipped = pipeline.setbacks.skipped()});
-  stats.seconds = std::chrono::duration<double>(Clock::now() - pipeline.started).count();
-  for (size_t i = 0; const sched::SegmentStats& segment : counted.segments) {
-    stats.stages.push_back({pipeline.plan->segments[i].name, segment.tasks, segment.blocks,
-                            segment.rows, segment.bytes, pipeline.busy_seconds[i],
-                            segment.limited_by_order, segment.retries});
-    ++i;
-  }
+  Stats stats =
+      pipeline.meter->stats(pipeline.feed ? pipeline.feed->forecast(forecasts) : Feed::Forecast{});
+  // A cluster's node counts the spills of each of its pipelines itself.
+  const int64_t spilled = storage_.spilled() - pipeline.spilled_before;
+  append(stats, {.skips = pipeline.setbacks.skips(),
+                 .skipped = pipeline.setbacks.skipped(),
+                 .spilled_bytes = pipeline.taker == nullptr ? spilled : 0});
+  stats.budget_bytes = storage_.budget().limit();
+  for (const ConsumerStats& consumer : pipeline.departed) set_consumer(stats, consumer);
+  for (const auto& [rank, outlet] : pipeline.outlets) set_consumer(stats, outlet->stats());
+  if (const auto split = pipeline.split.lock()) stats.equal = split->dealing().keeps_step();
   return stats;
+}
+
+Stats Executor::stats(Outlet& outlet) {
+  took(outlet);
+  const auto seat = seats_.find(&outlet);
+  return seat == seats_.end() ? Stats{} : stats(seat->second.pipeline, /*forecasts=*/true);
 }
 
 std::optional<std::string> Executor::empty_schema(sched::PipelineId id) const {
@@ -151,13 +167,14 @@ std::optional<std::string> Executor::empty_schema(sched::PipelineId id) const {
   return first ? std::optional(first->second) : std::nullopt;
 }
 
-PassStats Executor::leave(Outlet& outlet) {
+Stats Executor::leave(Outlet& outlet) {
   took(outlet);
   const auto entry = seats_.extract(&outlet);
   if (!entry) return {};
   const Seat& seat = entry.mapped();
-  PassStats so_far = stats(seat.pipeline);
+  Stats so_far = *seat.split->contents().latest = stats(seat.pipeline);
   Pipeline& pipeline = pipelines_.at(seat.pipeline);
+  pipeline.departed.push_back(outlet.stats());
   pipeline.outlets.erase(seat.rank);
   pipeline.spilled.erase(seat.rank);
   scheduler_.leave(seat.pipeline, seat.rank);
@@ -168,7 +185,6 @@ void Executor::on_done(sched::TaskId task, const protocol::Done& done, Feed::Tas
   const auto found = pipelines_.find(task.pipeline);
   if (found == pipelines_.end()) return;
   Pipeline& pipeline = found->second;
-  pipeline.busy_seconds[task.segment] += done.busy_seconds;
   if (done.problem) {
     const int32_t retries = pipeline.plan->segments[task.segment].concurrency.retries;
     if (sched::Failure failure = pipeline.setbacks.judge(task, done, std::move(source), retries)) {
@@ -180,7 +196,7 @@ void Executor::on_done(sched::TaskId task, const protocol::Done& done, Feed::Tas
     return;
   }
   scheduler_.finish(task, nullptr);
-  if (done.empty_schema && task.segment + 1 == std::ssize(pipeline.busy_seconds) &&
+  if (done.empty_schema && task.segment + 1 == std::ssize(pipeline.plan->segments) &&
       (!pipeline.empty_schema || task.index < pipeline.empty_schema->first)) {
     pipeline.empty_schema = {task.index, *done.empty_schema};
   }
@@ -198,11 +214,16 @@ void Executor::on_upstream(sched::TaskId task, const protocol::FromUpstream& rep
   const auto found = pipelines_.find(task.pipeline);
   if (found == pipelines_.end()) return;
   Pipeline& pipeline = found->second;
-  if (const auto* closed = std::get_if<protocol::Closed>(&report.event)) {
-    pipeline.upstream.add(closed->stats);
+  if (const auto* latest = std::get_if<protocol::InputStats>(&report.event)) {
+    pipeline.meter->set_input(*latest);
   } else {
     warn(pipeline, std::get<protocol::Notice>(report.event).text);
   }
+}
+
+void Executor::on_work(sched::TaskId task, std::span<const double> seconds) {
+  const auto found = pipelines_.find(task.pipeline);
+  if (found != pipelines_.end()) found->second.meter->add_work(task.segment, seconds);
 }
 
 void Executor::warn(Pipeline& pipeline, std::string text) {
@@ -292,7 +313,6 @@ void Executor::apply(const sched::Spill& spill) {
                                         "the share of " + rank + " could not be kept in " +
                                             storage_.spill_folder() + ": " + failure->what());
     } else {
-      found->second.spilled_bytes += placed.size;
       found->second.spilled[index].push_back(std::move(placed));
     }
     scheduler_.spilled(id, index, std::move(failure));
@@ -344,6 +364,10 @@ bool Executor::advance() {
   } while (must_advance_);
   pass_on_warning();
   std::erase_if(pipelines_, [this](const auto& entry) { return !scheduler_.running(entry.first); });
+  for (const auto& [id, pipeline] : pipelines_) {
+    pipeline.meter->observe(now, pipeline.feed && pipeline.feed->waits_for_storage(),
+                            storage_.budget().in_use());
+  }
 
   if (std::exchange(was_busy_, !seats_.empty() || takers_ > 0) || was_busy_) last_busy_ = now;
   storage_.trim(/*idle=*/now - last_busy_ >= kIdleAfter);

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "engine/feed.h"
+#include "engine/meter.h"
 #include "engine/outlet.h"
 #include "engine/setbacks.h"
 #include "engine/spiller.h"
@@ -34,8 +35,8 @@ class Taker {
 /// carries out what it decides. It belongs to the engine's thread, and outlives every Split.
 class Executor {
  public:
-  Executor(EventLoop& loop, Storage& storage, const protocol::Welcome& welcome, Launcher* launcher,
-           Gpus& gpus);
+  Executor(EventLoop& loop, Storage& storage, const protocol::Welcome& welcome,
+           Workers::Means means);
 
   sched::Pipelines& pipelines() { return scheduler_; }
 
@@ -45,7 +46,8 @@ class Executor {
              Outlet& outlet);
   void took(Outlet& outlet);
   void explain(Outlet& outlet);
-  PassStats leave(Outlet& outlet);
+  Stats stats(Outlet& outlet);
+  Stats leave(Outlet& outlet);
 
   /// Starts a pipeline whose tasks are supplied, and which runs until `stop`. Throws Error.
   sched::PipelineId start(std::shared_ptr<const PhysicalPlan> plan, Taker& taker);
@@ -57,7 +59,8 @@ class Executor {
   [[nodiscard]] sched::Headway headway(sched::PipelineId id) const {
     return scheduler_.headway(id);
   }
-  [[nodiscard]] PassStats stats(sched::PipelineId id) const;
+  /// With `forecasts`, it begins to find out how many rows there will be.
+  [[nodiscard]] Stats stats(sched::PipelineId id, bool forecasts = false);
   /// That of a block with no rows, if there was one.
   [[nodiscard]] std::optional<std::string> empty_schema(sched::PipelineId id) const;
 
@@ -74,11 +77,10 @@ class Executor {
     std::map<int32_t, Outlet*> outlets;
     Taker* taker = nullptr;  // instead of those
     std::map<int32_t, std::deque<Placed>> spilled;
-    Clock::time_point started = Clock::now();
-    std::vector<double> busy_seconds;
-    int64_t spilled_bytes = 0;
+    std::unique_ptr<Meter> meter;
+    std::vector<ConsumerStats> departed;
+    int64_t spilled_before = 0;  // by the engine
     Setbacks setbacks;
-    PassStats upstream;  // the passes over a derived origin's inputs that have ended
     std::optional<std::pair<int64_t, std::string>> empty_schema;  // and the task that it came from
   };
   struct Seat {
@@ -90,6 +92,8 @@ class Executor {
 
   void update_time();
   void pass_on_warning();
+  Pipeline& add_pipeline(sched::PipelineId id, std::shared_ptr<const PhysicalPlan> plan,
+                         int64_t first_task);
   void begin(const sched::Epochs::Entry& entry, const std::shared_ptr<Split>& split);
   void on_done(sched::TaskId task, const protocol::Done& done, Feed::Task source);
   void on_skipped(sched::TaskId task, const protocol::Skipped& skipped);
@@ -97,6 +101,7 @@ class Executor {
   /// Passes on, to one of its consumers, what the user should know of a pipeline's setbacks.
   static void notify(Pipeline& pipeline);
   static void warn(Pipeline& pipeline, std::string text);
+  void on_work(sched::TaskId task, std::span<const double> seconds);
   Feed::Listener feed_listener(sched::PipelineId id);
   Outlet* outlet_of(sched::PipelineId pipeline, int32_t rank);
   void apply(const sched::Start& start);

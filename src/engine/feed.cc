@@ -46,6 +46,25 @@ Feed::Feed(Fetcher& fetcher, const PhysicalPlan& plan, Listener listener)
   }
 }
 
+void Feed::supply(Supplied task) {
+  ++all_tasks_;
+  int64_t rows = task.source.rows;
+  for (const Placed& block : task.stored) rows += block.rows;
+  all_rows_ = rows > kUnknownRows - all_rows_ ? kUnknownRows : all_rows_ + rows;
+  tasks_.push_back({std::move(task)});
+}
+
+Feed::Forecast Feed::forecast(bool asks) {
+  std::optional<int64_t> tasks;
+  if (ended_) {
+    tasks = all_tasks_;
+  } else if (const auto estimate = finder_ && asks ? finder_->estimate() : std::nullopt) {
+    tasks = std::max(*estimate, all_tasks_ + 1);
+  }
+  if (!tasks || all_rows_ == 0 || all_rows_ == kUnknownRows) return {tasks};
+  return {tasks, ended_ ? all_rows_ : scaled(all_rows_, *tasks, all_tasks_)};
+}
+
 void Feed::find_more() {
   if (finder_ && tasks_.size() < kTasksAhead) finder_->find_more();
 }

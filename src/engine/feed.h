@@ -35,6 +35,11 @@ class Feed {
     std::vector<Placed> stored;
     Waypoint from;
   };
+  /// Estimates of all that it will give.
+  struct Forecast {
+    std::optional<int64_t> tasks;
+    std::optional<int64_t> rows;
+  };
   /// Told of new tasks, and with the last of them, of the failure that ended them, if any.
   using Listener = std::function<void(int64_t count, bool last, sched::Failure failure)>;
 
@@ -48,7 +53,7 @@ class Feed {
   Feed& operator=(const Feed&) = delete;
   ~Feed() { stop_.request_stop(); }
 
-  void supply(Supplied task) { tasks_.push_back({std::move(task)}); }
+  void supply(Supplied task);
   /// Call after each turn of the loop: bytes may have arrived, or room for more.
   void advance();
   /// The next of the tasks that the listener was told of.
@@ -57,6 +62,12 @@ class Feed {
   [[nodiscard]] bool is_remote() const { return files_ && files_->is_remote(); }
   /// Names the file whose bytes the next task waits for, if it does.
   [[nodiscard]] std::string awaited() const;
+  /// Whether it has tasks to come that only the storage keeps back.
+  [[nodiscard]] bool waits_for_storage() const {
+    return told_ < tasks_.size() || (finder_ && !ended_);
+  }
+  /// With `asks`, it has the source's metadata read for a later call.
+  Forecast forecast(bool asks);
 
  private:
   struct Queued : Supplied {
@@ -75,8 +86,10 @@ class Feed {
   std::optional<TaskFinder> finder_;
   std::unique_ptr<Source> reader_;  // only to describe the tasks that are supplied
   std::deque<Queued> tasks_;
-  size_t told_ = 0;     // how many of them the listener knows of
-  size_t started_ = 0;  // how many need no fetch started
+  size_t told_ = 0;        // how many of them the listener knows of
+  size_t started_ = 0;     // how many need no fetch started
+  int64_t all_tasks_ = 0;  // these two count all that it has ever had
+  int64_t all_rows_ = 0;
   bool ended_ = false;
   bool told_end_ = false;
   sched::Failure failure_;

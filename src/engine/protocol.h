@@ -8,11 +8,12 @@
 #include <vector>
 
 #include "engine/replay.h"
-#include "engine/stats.h"
 #include "headrace/error.h"
 #include "plan/plan.h"
 #include "position/position.h"
 #include "sched/trail.h"
+#include "stats/stats.h"
+#include "stats/tally.h"
 
 // The messages between the engine and the other processes and threads of its machine.
 //
@@ -23,7 +24,7 @@
 
 namespace headrace::protocol {
 
-inline constexpr uint32_t kVersion = 7;
+inline constexpr uint32_t kVersion = 8;
 
 /// Set in the handle of a split or a store that a cluster holds, not this engine.
 inline constexpr uint64_t kClusterHandle = uint64_t{1} << 62U;
@@ -82,6 +83,7 @@ struct StreamCell {
   int64_t rows_taken;  ///< Written by the consumer.
   int64_t bytes_held;  ///< Likewise: the size of its buffers for joining and shuffling rows.
   int64_t superseded;  ///< Set by the engine when the rank starts another epoch.
+  Tally tally;
 };
 
 // ---- From a client, with no answer
@@ -98,8 +100,9 @@ struct OpenStream {
   int64_t batch_rows = 0;
   int64_t prefetch = 0;
   uint64_t store = 0;  ///< If not 0, a cluster's store that gets the rows instead, where they lie.
+  bool is_inner = false;  ///< It feeds a derived origin, and so is part of another pass.
   static auto fields(auto& s) {
-    return std::tie(s.stream, s.split, s.rank, s.batch_rows, s.prefetch, s.store);
+    return std::tie(s.stream, s.split, s.rank, s.batch_rows, s.prefetch, s.store, s.is_inner);
   }
 };
 struct Signal {
@@ -107,6 +110,7 @@ struct Signal {
     kTook,     ///< The stream's cell has passed the end of a slice.
     kExplain,  ///< Asks for a Notice of what the stream waits for.
     kLeave,    ///< Asks for Closed.
+    kReport,   ///< Only from a node to its coordinator: asks for the Stats so far.
   };
   uint64_t stream = 0;
   What what = What::kTook;
@@ -200,6 +204,22 @@ struct Shelve {
   int64_t rows = 0;
   static auto fields(auto& s) { return std::tie(s.size, s.rows); }
 };
+/// Asks how far a stream's pass has come. Answered at once with Stats, which a cluster's node has
+/// from the call before.
+struct QueryPass {
+  uint64_t stream = 0;
+  static auto fields(auto& s) { return std::tie(s.stream); }
+};
+/// Gives a handle to a split's latest Stats, which does not keep the split. Answered with Held.
+struct HoldStats {
+  uint64_t split = 0;
+  static auto fields(auto& s) { return std::tie(s.split); }
+};
+/// Answered with those Stats.
+struct QueryStats {
+  uint64_t handle = 0;
+  static auto fields(auto& s) { return std::tie(s.handle); }
+};
 /// Answered with MemoryStats.
 struct QueryMemory {
   static auto fields(auto& /*s*/) { return std::tie(); }
@@ -247,7 +267,7 @@ struct Sliced {
   static auto fields(auto& s) { return std::tie(s.held, s.blocks); }
 };
 using Answer = std::variant<Problem, Held, Kept, Sliced, Location, MemoryStats, Position,
-                            PhysicalPlan, Filled, Capacity>;
+                            PhysicalPlan, Filled, Capacity, Stats>;
 
 // ---- A stream's events
 
@@ -273,7 +293,7 @@ struct Ended {
 };
 /// The last event.
 struct Closed {
-  PassStats stats;
+  Stats stats;
   static auto fields(auto& s) { return std::tie(s.stats); }
 };
 using StreamEvent = std::variant<Opened, Delivered, Notice, Ended, Closed>;
@@ -357,7 +377,8 @@ struct Output {
   int64_t bytes = 0;
   Progress progress;
   sched::Whence whence;
-  static auto fields(auto& s) { return std::tie(s.rows, s.bytes, s.progress, s.whence); }
+  std::vector<double> seconds;  ///< For each part of its StepClock, since it last said.
+  static auto fields(auto& s) { return std::tie(s.rows, s.bytes, s.progress, s.whence, s.seconds); }
 };
 /// An input has ended without an Output that said so.
 struct Advanced {
@@ -372,9 +393,15 @@ struct Skipped {
   int64_t delivered = 0;  ///< The rows that the input gave before its error.
   static auto fields(auto& s) { return std::tie(s.problem, s.rows, s.progress, s.delivered); }
 };
-/// From a derived origin's task: a warning from a pass over one of its inputs, or that pass's end.
+/// The latest on a pass over one of a derived origin's inputs.
+struct InputStats {
+  int64_t input = 0;
+  Stats stats;
+  static auto fields(auto& s) { return std::tie(s.input, s.stats); }
+};
+/// From a derived origin's task, about the passes over its inputs.
 struct FromUpstream {
-  std::variant<Notice, Closed> event;
+  std::variant<Notice, InputStats> event;
   static auto fields(auto& s) { return std::tie(s.event); }
 };
 struct Done {
@@ -382,15 +409,16 @@ struct Done {
   bool retriable = false;
   Progress progress;
   std::optional<std::string> empty_schema;
-  double busy_seconds = 0;
+  std::vector<double> seconds;  ///< As in Output.
   static auto fields(auto& s) {
-    return std::tie(s.problem, s.retriable, s.progress, s.empty_schema, s.busy_seconds);
+    return std::tie(s.problem, s.retriable, s.progress, s.empty_schema, s.seconds);
   }
 };
 
-using Request = std::variant<Unpin, OpenStream, Signal, Forking, Drop, CreateSplit, CopySplit,
-                             Restore, QueryStart, QueryPlan, CreateStore, Hold, Keep, Append,
-                             SliceStore, Shelve, QueryMemory, ShareStore, QueryStore, QueryCluster,
-                             Need, Output, Advanced, Skipped, FromUpstream, Done>;
+using Request =
+    std::variant<Unpin, OpenStream, Signal, Forking, Drop, CreateSplit, CopySplit, Restore,
+                 QueryStart, QueryPlan, CreateStore, Hold, Keep, Append, SliceStore, Shelve,
+                 QueryPass, HoldStats, QueryStats, QueryMemory, ShareStore, QueryStore,
+                 QueryCluster, Need, Output, Advanced, Skipped, FromUpstream, Done>;
 
 }  // namespace headrace::protocol

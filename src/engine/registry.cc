@@ -18,6 +18,7 @@ std::shared_ptr<Split> Registry::make_split(protocol::CreateSplit request) {
 
 std::shared_ptr<Split> Registry::copy_split(protocol::CopySplit request) {
   Split::Contents contents = catalog_.get<Split>(request.split)->contents();
+  contents.latest = std::make_shared<Stats>();
   PhysicalPlan plan = *contents.plan;
   if (request.row_limit) tighten(plan.segments.back().row_limit, *request.row_limit);
   if (request.order && (request.order->lane < 0 || request.order->lane >= request.order->lanes)) {
@@ -52,32 +53,37 @@ uint64_t Registry::restore(protocol::Restore request) {
 std::optional<protocol::Answer> Registry::answer(Account& account, protocol::Request& request) {
   using Answer = std::optional<protocol::Answer>;
   return std::visit(
-      protocol::Overloaded{[&](protocol::CreateSplit& create) -> Answer {
-                             return add(account, make_split(std::move(create)));
-                           },
-                           [&](protocol::CopySplit& copy) -> Answer {
-                             return add(account, copy_split(std::move(copy)));
-                           },
-                           [&](protocol::Restore& asked) -> Answer {
-                             const uint64_t handle = restore(std::move(asked));
-                             account.holds.emplace(handle, catalog_.hold(handle));
-                             return protocol::Held{handle};
-                           },
-                           [&](protocol::QueryStart& query) -> Answer {
-                             return catalog_.get<Split>(query.split)->next_start(query.rank);
-                           },
-                           [&](protocol::QueryPlan& query) -> Answer {
-                             return catalog_.get<Split>(query.split)->plan();
-                           },
-                           [&](protocol::Hold& hold) -> Answer {
-                             if (hold.for_ever) {
-                               held_for_ever_.insert(catalog_.hold(hold.handle));
-                             } else {
-                               account.holds.emplace(hold.handle, catalog_.hold(hold.handle));
-                             }
-                             return protocol::Held{hold.handle};
-                           },
-                           [](auto&) -> Answer { return std::nullopt; }},
+      protocol::Overloaded{
+          [&](protocol::CreateSplit& create) -> Answer {
+            return add(account, make_split(std::move(create)));
+          },
+          [&](protocol::CopySplit& copy) -> Answer {
+            return add(account, copy_split(std::move(copy)));
+          },
+          [&](protocol::Restore& asked) -> Answer {
+            const uint64_t handle = restore(std::move(asked));
+            account.holds.emplace(handle, catalog_.hold(handle));
+            return protocol::Held{handle};
+          },
+          [&](protocol::QueryStart& query) -> Answer {
+            return catalog_.get<Split>(query.split)->next_start(query.rank);
+          },
+          [&](protocol::QueryPlan& query) -> Answer {
+            return catalog_.get<Split>(query.split)->plan();
+          },
+          [&](protocol::HoldStats& asked) -> Answer {
+            return add(account, catalog_.get<Split>(asked.split)->contents().latest);
+          },
+          [&](protocol::QueryStats& query) -> Answer { return *catalog_.get<Stats>(query.handle); },
+          [&](protocol::Hold& hold) -> Answer {
+            if (hold.for_ever) {
+              held_for_ever_.insert(catalog_.hold(hold.handle));
+            } else {
+              account.holds.emplace(hold.handle, catalog_.hold(hold.handle));
+            }
+            return protocol::Held{hold.handle};
+          },
+          [](auto&) -> Answer { return std::nullopt; }},
       request);
 }
 

@@ -64,6 +64,8 @@ class Runner {
   /// A failure is kept for the segment's first task, so that it travels in order.
   void open(const protocol::Load& load) {
     problem_.reset();
+    clock_ = StepClock(load.steps.size());
+    const StepClock::Visit visit(clock_, StepClock::kSetUp);
     try {
       if (host_ != nullptr) host_->enter(load.environment, load.threads, load.gpus);
     } catch (const std::exception& error) {
@@ -79,6 +81,7 @@ class Runner {
     if (!frame) return;
     auto lane = std::make_unique<Runner>(std::move(frame->descriptors.at(0)), host_);
     lane->problem_ = problem_;
+    lane->clock_ = StepClock(load.steps.size());
     lane->build(load);
     // Not `start_thread`: a program that the user's function starts would inherit blocked signals.
     lanes_.emplace_back([host = host_, owned = std::move(lane)]() mutable {
@@ -97,7 +100,7 @@ class Runner {
     if (problem_) return;
     try {
       if (load.source) source_ = open_source(*load.source, load.block_bytes);
-      chain_ = std::make_unique<OperatorChain>(load.steps, host_, load.block_bytes);
+      chain_ = std::make_unique<OperatorChain>(load.steps, host_, load.block_bytes, clock_);
     } catch (const std::exception& error) {
       problem_ = protocol::Problem::of(error);
     }
@@ -113,7 +116,7 @@ class Runner {
       room.bytes = session_->arena().at({task.room->offset, task.room->size});
     }
     if (problem_) return {.problem = problem_};
-    TaskRun run(*session_, segment_, *chain_, task.progress, task.from);
+    TaskRun run(*session_, segment_, *chain_, clock_, task.progress, task.from);
     if (source_) return run.read(*source_, task.descriptor, task.rows, room);
     if (segment_.derived) {
       std::vector<Shelved> given;
@@ -173,6 +176,7 @@ class Runner {
   protocol::Load segment_;
   std::shared_ptr<PrivateViews> views_;
   bool edits_inputs_ = false;
+  StepClock clock_;
   std::unique_ptr<Source> source_;
   std::unique_ptr<Operator> chain_;
   std::optional<protocol::Problem> problem_;

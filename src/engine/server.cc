@@ -26,12 +26,14 @@ bool concerns_cluster(const protocol::Request& request) {
 }  // namespace
 
 Server::Server(EventLoop& loop, Storage& storage, Executor& executor,
-               const protocol::Welcome& welcome, Uplink* uplink, const std::string& alias)
+               const protocol::Welcome& welcome, Uplink* uplink, Timeline* timeline,
+               const std::string& alias)
     : loop_(loop),
       storage_(storage),
       executor_(executor),
       welcome_(welcome),
       uplink_(uplink),
+      timeline_(timeline),
       registry_(executor.pipelines(), welcome.cores),
       listener_(listen_at(welcome.address)),
       reserve_(storage.file().duplicate()),
@@ -140,7 +142,8 @@ void Server::open_stream(Client& client, const protocol::OpenStream& request, Fd
     leave(*client.outlets.at(stream));
     client.outlets.erase(stream);
   };
-  auto made = std::make_unique<Outlet>(loop_, std::move(socket), *client.peer, on_hang_up);
+  auto made = std::make_unique<Outlet>(loop_, std::move(socket), *client.peer, request.rank,
+                                       request.is_inner ? nullptr : timeline_, on_hang_up);
   const auto [entry, is_new] = client.outlets.try_emplace(request.stream, std::move(made));
   if (!is_new) throw Error(ErrorKind::kEngine, "a stream was opened twice");
   try {
@@ -169,9 +172,18 @@ void Server::signal(Client& client, const protocol::Signal& signal) {
       executor_.explain(outlet);
       break;
     case protocol::Signal::What::kLeave:
-      outlet.send(protocol::Closed{executor_.leave(outlet)});
+      outlet.close(executor_.leave(outlet));
+      break;
+    case protocol::Signal::What::kReport:
       break;
   }
+}
+
+Stats Server::stats_so_far(Client& client, uint64_t stream) {
+  const auto found = client.outlets.find(stream);
+  if (found == client.outlets.end()) return {};
+  std::optional<Stats> theirs = uplink_ != nullptr ? uplink_->stats(*found->second) : std::nullopt;
+  return theirs ? std::move(*theirs) : executor_.stats(*found->second);
 }
 
 protocol::Answer Server::call(Client& client, protocol::Request& request,
@@ -204,6 +216,7 @@ protocol::Answer Server::call(Client& client, protocol::Request& request,
             store.blocks.push_back(storage_.allocate(append.size, append.rows, on_disk));
             return client.peer->lend(store.blocks.back(), descriptors);
           },
+          [&](protocol::QueryPass& query) -> Answer { return stats_so_far(client, query.stream); },
           [&](protocol::QueryMemory&) -> Answer { return storage_.stats(); },
           [](auto&) -> Answer { throw Error(ErrorKind::kEngine, "only a worker may report"); }},
       request);

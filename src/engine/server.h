@@ -18,9 +18,9 @@ namespace headrace {
 /// Accepts clients and serves their requests. Whatever a client holds goes with its connection.
 class Server {
  public:
-  /// `uplink` may be null. `alias`, unless empty, is a second address to listen at.
+  /// `uplink` and `timeline` may be null. `alias`, unless empty, is a second address to listen at.
   Server(EventLoop& loop, Storage& storage, Executor& executor, const protocol::Welcome& welcome,
-         Uplink* uplink, const std::string& alias);
+         Uplink* uplink, Timeline* timeline, const std::string& alias);
   ~Server();
 
   /// Lets go of every stream, split and store, and keeps only the pages that clients still view.
@@ -44,6 +44,7 @@ class Server {
   void handle(Client& client, protocol::Request& request, std::vector<Fd>& descriptors);
   void open_stream(Client& client, const protocol::OpenStream& request, Fd socket);
   void signal(Client& client, const protocol::Signal& signal);
+  Stats stats_so_far(Client& client, uint64_t stream);
   void leave(Outlet& outlet);
   /// Returns whether the uplink has taken the request. Throws Error.
   bool pass_up(Client& client, protocol::Request& request);
@@ -56,6 +57,7 @@ class Server {
   Executor& executor_;
   const protocol::Welcome& welcome_;
   Uplink* uplink_;
+  Timeline* timeline_;
   Registry registry_;
   std::map<uint64_t, Client> clients_;
   std::map<uint64_t, Inheritance> inheritances_;

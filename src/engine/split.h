@@ -8,6 +8,7 @@
 #include "engine/catalog.h"
 #include "plan/plan.h"
 #include "sched/epochs.h"
+#include "stats/stats.h"
 
 namespace headrace {
 
@@ -21,6 +22,8 @@ class Split {
     std::shared_ptr<const PhysicalPlan> plan;
     std::vector<Catalog::Hold> inputs;  ///< A stored origin's store, or a derived one's splits.
     std::shared_ptr<Spread> spread;     ///< Only on a cluster.
+    /// Those of the pass that a consumer last left, of this split or one that it was restored to.
+    std::shared_ptr<Stats> latest = std::make_shared<Stats>();
   };
   /// The split that ranks of this one last moved to, by loading a position.
   struct Successor {

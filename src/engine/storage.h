@@ -7,11 +7,11 @@
 #include <vector>
 
 #include "block/spill_file.h"
-#include "engine/stats.h"
 #include "memory/arena.h"
 #include "memory/budget.h"
 #include "memory/page_allocator.h"
 #include "sched/actions.h"
+#include "stats/stats.h"
 
 namespace headrace {
 
@@ -80,6 +80,7 @@ class Storage {
 
   void note_grant(int64_t bytes) { largest_grant_ = std::max(largest_grant_, bytes); }
   void note_spill(int64_t bytes) { spilled_ += bytes; }
+  [[nodiscard]] int64_t spilled() const { return spilled_; }
   [[nodiscard]] MemoryStats stats() const;
 
   [[nodiscard]] const Fd& file() const { return file_; }

@@ -14,6 +14,8 @@ namespace {
 using What = protocol::Signal::What;
 
 constexpr std::chrono::milliseconds kWaitSlice{200};
+/// While so many batches take less than that, the clock is read only once for them.
+constexpr int kBatchesPerLook = 16;
 
 Table rows_in(const Table& table, const std::vector<RowRange>& ranges) {
   if (ranges.size() == 1) return table->Slice(ranges.front().first, ranges.front().count);
@@ -28,13 +30,16 @@ Table rows_in(const Table& table, const std::vector<RowRange>& ranges) {
 
 Stream::Stream(std::shared_ptr<Session> session, uint64_t split, int32_t rank,
                StreamOptions options)
-    : session_(std::move(session)), id_(session_->new_stream_id()), options_(std::move(options)) {
+    : session_(std::move(session)),
+      id_(session_->new_stream_id()),
+      options_(std::move(options)),
+      progress_due_(Clock::now() + std::chrono::duration_cast<Clock::duration>(options_.quiet)) {
   auto [ours, theirs] = socket_pair();
   events_ = Channel(std::move(ours));
   std::vector<Fd> descriptors;
   descriptors.push_back(std::move(theirs));
   session_->send(protocol::OpenStream{id_, split, rank, options_.batch_rows, options_.prefetch,
-                                      options_.store},
+                                      options_.store, options_.is_inner},
                  std::move(descriptors));
 }
 
@@ -48,17 +53,40 @@ Stream::~Stream() {
 Frame Stream::wait_for_event() {
   std::optional<Frame> frame = events_.try_receive();
   if (frame) return std::move(*frame);
-  const auto start = std::chrono::steady_clock::now();
-  while (!(frame = events_.receive(std::min(kWaitSlice, options_.stall)))) {
+  const Clock::time_point start = Clock::now();
+  for (Clock::time_point now = start; true;) {
+    frame = events_.receive(std::min(kWaitSlice, options_.stall));
+    const Clock::time_point before = std::exchange(now, Clock::now());
+    starved_ += now - before;
+    if (cell_ != nullptr) cell_->tally.set_starved(starved_, now);
+    if (frame) return std::move(*frame);
     if (events_.ended()) throw engine_stopped();
     if (options_.on_wait) options_.on_wait();
-    if (!explained_ && std::chrono::steady_clock::now() - start >= options_.stall) {
+    show_progress(now);
+    if (!explained_ && now - start >= options_.stall) {
       explained_ = true;
       session_->send(protocol::Signal{id_, What::kExplain});
     }
   }
-  waited_ += std::chrono::steady_clock::now() - start;
-  return std::move(*frame);
+}
+
+void Stream::show_progress(Clock::time_point now) {
+  if (!options_.on_progress || now < progress_due_ || closed_) return;
+  const auto pause = options_.on_progress(session_->call<Stats>(protocol::QueryPass{id_}));
+  progress_due_ = now + std::chrono::duration_cast<Clock::duration>(pause);
+}
+
+void Stream::give(int64_t rows, std::optional<Clock::time_point> asked) {
+  ledger_->give(rows);
+  if (asked) cell_->tally.add_delay(Clock::now() - *asked);
+  cell_->tally.add_batch(rows);
+}
+
+void Stream::look_at_clock() {
+  const Clock::time_point now = Clock::now();
+  const bool is_quick = now - std::exchange(looked_at_clock_, now) < kWaitSlice / kBatchesPerLook;
+  batches_until_look_ = is_quick ? kBatchesPerLook : 1;
+  owes_progress_ = options_.on_progress && now >= progress_due_;
 }
 
 void Stream::throw_if_superseded() const {
@@ -125,6 +153,7 @@ std::optional<Stream::Received> Stream::accept(protocol::Delivered delivered,
 
 std::optional<Stream::Received> Stream::receive() {
   while (!ended_) {
+    show_progress(Clock::now());
     const Frame frame = wait_for_event();
     auto event = wire::decode<protocol::StreamEvent>(frame.bytes);
     if (auto* delivered = std::get_if<protocol::Delivered>(&event)) {
@@ -141,6 +170,7 @@ std::optional<Stream::Received> Stream::receive() {
       if (ended.problem) {
         rebatcher_.reset();  // a short batch would look like the stream's last
         shuffle_.reset();
+        failure_ = ended.problem->message;
         throw ended.problem->error();
       }
       if (!schema_ && ended.empty_schema) schema_ = decode_schema(*ended.empty_schema);
@@ -188,11 +218,11 @@ Table Stream::next_block() {
   return shuffle_->draw();
 }
 
-Rows Stream::last_rows() {
+Rows Stream::last_rows(std::optional<Clock::time_point> asked) {
   if (!rebatcher_) return {};  // it has failed
   Rows rest = Rows::all_of(options_.drop_last ? nullptr : rebatcher_->flush());
   if (rest.table) {
-    ledger_->give(rest.count);
+    give(rest.count, asked);
   } else {
     ledger_->finish();
   }
@@ -200,25 +230,32 @@ Rows Stream::last_rows() {
 }
 
 Rows Stream::next_rows() {
+  // Before the batch is taken, since a listener may throw.
+  if (std::exchange(owes_progress_, false)) show_progress(Clock::now());
+  if (--batches_until_look_ <= 0) look_at_clock();
+  std::optional<Clock::time_point> asked;
   while (true) {
     throw_if_superseded();
     if (!rebatcher_ || rebatcher_->wants_block()) {
+      if (!asked) asked = Clock::now();
       Table block = next_block();
-      if (!block) return last_rows();
+      if (!block) return last_rows(asked);
       rebatcher_->push(std::move(block));
       schema_ = rebatcher_->widest();
     }
     Rows batch = rebatcher_->next_rows();
     if (!shuffle_) publish(rebatcher_->rows_taken(), rebatcher_->wants_block());
     if (!batch.table) continue;
-    ledger_->give(batch.count);
+    give(batch.count, asked);
     return batch;
   }
 }
 
 void Stream::drain_into(StoreWriter& store) {
-  while (std::optional<Received> received = receive()) {
+  Clock::time_point asked = Clock::now();
+  for (; std::optional<Received> received = receive(); asked = Clock::now()) {
     throw_if_superseded();
+    cell_->tally.add_delay(Clock::now() - asked);
     rebatcher_->push(received->table);
     schema_ = rebatcher_->widest();
     if (received->location) {
@@ -226,7 +263,7 @@ void Stream::drain_into(StoreWriter& store) {
     } else {
       store.cache(received->table);
     }
-    ledger_->give(rebatcher_->next_rows().count);
+    give(rebatcher_->next_rows().count, std::nullopt);
     publish(rebatcher_->rows_taken(), /*ends_slice=*/true);
     if (options_.on_wait) options_.on_wait();
   }
@@ -237,12 +274,13 @@ void Stream::drain_into(StoreWriter& store) {
 std::optional<std::pair<Table, int64_t>> Stream::next_receipt() {
   reads_receipts_ = true;
   throw_if_superseded();
+  const Clock::time_point asked = Clock::now();
   std::optional<Received> received = receive();
   if (!received) {
     last_rows();
     return std::nullopt;
   }
-  ledger_->give(received->stands_for);
+  give(received->stands_for, asked);
   publish(rows_taken(), /*ends_slice=*/true);
   return std::pair(std::move(received->table), received->stands_for);
 }
@@ -262,6 +300,7 @@ void Stream::close() {
       cell_pin_ = session_->pin(opened->cell);
     } else if (auto* closed = std::get_if<protocol::Closed>(&event)) {
       stats_ = std::move(closed->stats);
+      stats_.failure = failure_;
       break;
     }
   }

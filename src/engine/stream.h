@@ -26,10 +26,14 @@ struct StreamOptions {
   std::optional<uint64_t> shuffle_seed;  ///< Without one, each rank and epoch has its own.
   bool remembers_places = false;         ///< See Ledger.
   uint64_t store = 0;                    ///< As in OpenStream. The stream itself then has no rows.
+  bool is_inner = false;                 ///< As in OpenStream.
   /// Called a few times a second while the stream waits. It may throw, as for Ctrl-C.
   std::function<void()> on_wait;
   /// Given warnings for the user.
   std::function<void(const std::string&)> on_notice;
+  /// Told how far the pass has come: first after `quiet`, and then after the time that it returns.
+  std::function<std::chrono::duration<double>(const Stats&)> on_progress;
+  std::chrono::duration<double> quiet = std::chrono::seconds(2);
   /// After a wait this long the stream says, once, what it is waiting for.
   std::chrono::milliseconds stall = std::chrono::seconds(30);
 };
@@ -47,8 +51,10 @@ class Stream {
   Table next() { return next_rows().slice(); }
   /// The same batch, as part of a table that the batches around it may share.
   Rows next_rows();
-  /// Whether the next batch is at hand, and taking it makes no system call.
-  [[nodiscard]] bool is_ready() const { return rebatcher_ && rebatcher_->has_more_than_a_batch(); }
+  /// Whether the next batch is at hand, and taking it waits for nothing.
+  [[nodiscard]] bool is_ready() const {
+    return rebatcher_ && rebatcher_->has_more_than_a_batch() && !owes_progress_;
+  }
   /// Instead of `next`: moves all the rows to a store, without copying those that fit the cache.
   void drain_into(StoreWriter& store);
   /// Instead of `next`, for a split with a sink: the next receipt, and the rows that it is for.
@@ -64,10 +70,11 @@ class Stream {
   /// `close`.
   [[nodiscard]] std::shared_ptr<Ledger> ledger() const;
   /// Complete after `close`.
-  [[nodiscard]] const PassStats& stats() const { return stats_; }
-  [[nodiscard]] double waited_seconds() const { return waited_.count(); }
+  [[nodiscard]] const Stats& stats() const { return stats_; }
 
  private:
+  using Clock = Tally::Clock;
+
   struct Received {
     Table table;
     std::optional<protocol::Location> location;  // unless the table is only part of it
@@ -84,11 +91,15 @@ class Stream {
   /// The rebatcher's next block, or null at the end.
   Table next_block();
   /// At the end: the short batch, and then no rows.
-  Rows last_rows();
+  Rows last_rows(std::optional<Clock::time_point> asked = std::nullopt);
   /// Makes the rows taken so far known. The engine is woken only at the end of a slice.
   void publish(int64_t rows_taken, bool ends_slice);
   [[nodiscard]] int64_t rows_taken() const;
   void throw_if_superseded() const;
+  /// Counts a batch, which was at hand unless it has the time that it was `asked` for.
+  void give(int64_t rows, std::optional<Clock::time_point> asked);
+  void look_at_clock();
+  void show_progress(Clock::time_point now);
 
   std::shared_ptr<Session> session_;
   uint64_t id_;
@@ -110,8 +121,13 @@ class Stream {
   bool closed_ = false;
   bool warned_of_shuffle_ = false;
   bool explained_ = false;
-  PassStats stats_;
-  std::chrono::duration<double> waited_{};
+  Stats stats_;
+  std::string failure_;
+  Clock::duration starved_{};
+  Clock::time_point progress_due_;
+  Clock::time_point looked_at_clock_;
+  int batches_until_look_ = 0;
+  bool owes_progress_ = false;  // to the next batch, since this one may have been promised at once
 };
 
 }  // namespace headrace

@@ -53,6 +53,22 @@ TaskFinder::TaskFinder(EventLoop& loop, ThreadPool& io, const PhysicalPlan& plan
 
 const Source& TaskFinder::source() const { return *search_->source; }
 
+std::optional<int64_t> TaskFinder::estimate() {
+  if (std::exchange(was_asked_, true)) return estimate_;
+  io_.submit(
+      [&loop = loop_, search = search_, alive = std::weak_ptr(alive_), stop = stop_.get_token()] {
+        try {
+          const Interruptible abandoned(stop);
+          const int32_t lanes = search->origin.order ? search->origin.order->lanes : 1;
+          loop.post([alive, tasks = (search->source->layout().tasks / lanes) - search->first_task] {
+            if (const auto finder = alive.lock()) (*finder)->estimate_ = tasks;
+          });
+        } catch (const std::exception&) {  // NOLINT(*-empty-catch): the search reports it
+        }
+      });
+  return std::nullopt;
+}
+
 void TaskFinder::find_more() {
   if (!std::exchange(may_search_, false)) return;
   io_.submit(

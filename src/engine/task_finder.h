@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -32,6 +33,8 @@ class TaskFinder {
 
   /// Does nothing while a search is under way, or after the last.
   void find_more();
+  /// About how many tasks the pass has. The first call begins to find that out, and gets nothing.
+  std::optional<int64_t> estimate();
   [[nodiscard]] const Source& source() const;
   /// Names the file that the search waits for, if it does.
   [[nodiscard]] const std::string& awaited() const { return awaited_; }
@@ -47,6 +50,8 @@ class TaskFinder {
   std::shared_ptr<TaskFinder*> alive_ = std::make_shared<TaskFinder*>(this);
   bool may_search_ = true;
   std::string awaited_;
+  bool was_asked_ = false;
+  std::optional<int64_t> estimate_;
 };
 
 }  // namespace headrace

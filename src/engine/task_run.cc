@@ -28,11 +28,12 @@ constexpr int64_t kUnreadableRows = -1;
 
 }  // namespace
 
-TaskRun::TaskRun(Session& session, const protocol::Load& segment, Operator& chain, Progress earlier,
-                 Waypoint from)
+TaskRun::TaskRun(Session& session, const protocol::Load& segment, Operator& chain, StepClock& clock,
+                 Progress earlier, Waypoint from)
     : session_(session),
       segment_(segment),
       chain_(chain),
+      clock_(clock),
       replay_(earlier, segment.name, std::ranges::all_of(segment.steps, keeps_places)),
       from_(std::move(from)) {}
 
@@ -58,15 +59,16 @@ protocol::Done TaskRun::read(const Source& source, const std::string& descriptor
       recover(error, /*retriable=*/false, tolerable, std::nullopt);
     }
   };
-  return attempt([&] { source.read(descriptor, room, on_block, on_unreadable); });
+  return attempt(StepClock::kOrigin,
+                 [&] { source.read(descriptor, room, on_block, on_unreadable); });
 }
 
 protocol::Done TaskRun::derive(const protocol::DerivedTask& task, std::span<const Shelved> given) {
   const UpstreamListener listener{[this](const std::string& text) {
                                     session_.send(protocol::FromUpstream{protocol::Notice{text}});
                                   },
-                                  [this](const PassStats& stats) {
-                                    session_.send(protocol::FromUpstream{protocol::Closed{stats}});
+                                  [this](protocol::InputStats latest) {
+                                    session_.send(protocol::FromUpstream{std::move(latest)});
                                   }};
   const DerivedOutputs outputs{
       .emit = [this](Block block) { process(std::move(block)); },
@@ -81,7 +83,7 @@ protocol::Done TaskRun::derive(const protocol::DerivedTask& task, std::span<cons
             // Only the blocks after the first mark were counted in `from_`.
             if (std::exchange(next_block_, 0) > 0) from_.block = 0;
           }};
-  return attempt([&] {
+  return attempt(StepClock::kOrigin, [&] {
     const Interruptible cancelled([this] { take_orders_that_arrived(); });
     run_derived(session_.welcome(), segment_, task, given, from_, listener, outputs);
   });
@@ -89,12 +91,13 @@ protocol::Done TaskRun::derive(const protocol::DerivedTask& task, std::span<cons
 
 protocol::Done TaskRun::transform(const std::function<Block()>& load) {
   whence_.ends_task = true;
-  return attempt([&] { process(load()); });
+  return attempt(StepClock::kHandOver, [&] { process(load()); });
 }
 
-protocol::Done TaskRun::attempt(const std::function<void()>& work) {
+protocol::Done TaskRun::attempt(StepClock::Part part, const std::function<void()>& work) {
   protocol::Done done;
   try {
+    const StepClock::Visit visit(clock_, part);
     work();
     replay_.end_task();
   } catch (const Stop& stop) {
@@ -103,7 +106,7 @@ protocol::Done TaskRun::attempt(const std::function<void()>& work) {
     done.problem = protocol::Problem::of(error);
   }
   done.progress = replay_.progress();
-  done.busy_seconds = std::chrono::duration<double>(Clock::now() - started_ - waited_).count();
+  done.seconds = clock_.take();
   if (empty_schema_ && !emitted_ && !done.problem) {
     done.empty_schema = encode_schema(*empty_schema_);
   }
@@ -140,6 +143,7 @@ void TaskRun::recover(const Error& error, bool retriable, bool tolerable,
 }
 
 void TaskRun::emit(const Table& table) {
+  const StepClock::Visit visit(clock_, StepClock::kHandOver);
   take_orders_that_arrived();
   if (table->num_rows() == 0) {
     if (!empty_schema_ && table->num_columns() > 0) empty_schema_ = table->schema();
@@ -157,15 +161,15 @@ void TaskRun::emit(const Table& table) {
   if (grant_.size < block.size()) wait_for_grant(block.size());
   block.copy_to(session_.arena().for_writing({grant_.offset, block.size()}), fills_);
   whence_.ends_input = ends_input;
-  session_.send(protocol::Output{fresh.count, block.size(), replay_.progress(), whence_});
+  session_.send(
+      protocol::Output{fresh.count, block.size(), replay_.progress(), whence_, clock_.take()});
   grant_ = {};
 }
 
 void TaskRun::wait_for_grant(int64_t bytes) {
-  const Clock::time_point start = Clock::now();
+  const StepClock::Visit visit(clock_, StepClock::kWaiting);
   session_.send(protocol::Need{bytes});
   while (grant_.size < bytes) take_order(session_.orders().receive());
-  waited_ += Clock::now() - start;
 }
 
 void TaskRun::take_orders_that_arrived() {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <chrono>
 #include <optional>
 #include <string>
 
@@ -18,8 +17,8 @@ namespace headrace {
 /// once there is room. It resumes after what earlier attempts delivered.
 class TaskRun {
  public:
-  TaskRun(Session& session, const protocol::Load& segment, Operator& chain, Progress earlier,
-          Waypoint from);
+  TaskRun(Session& session, const protocol::Load& segment, Operator& chain, StepClock& clock,
+          Progress earlier, Waypoint from);
 
   /// Each runs the task to its end, and throws nothing.
   protocol::Done read(const Source& source, const std::string& descriptor, int64_t rows,
@@ -28,9 +27,7 @@ class TaskRun {
   protocol::Done transform(const std::function<Block()>& load);
 
  private:
-  using Clock = std::chrono::steady_clock;
-
-  protocol::Done attempt(const std::function<void()>& work);
+  protocol::Done attempt(StepClock::Part part, const std::function<void()>& work);
   void process(Block block);
   [[nodiscard]] bool may_retry() const;
   /// Ends the attempt, or returns having given up the current input.
@@ -43,6 +40,7 @@ class TaskRun {
   Session& session_;
   const protocol::Load& segment_;
   Operator& chain_;
+  StepClock& clock_;
   Replay replay_;
   Waypoint from_;
   sched::Whence whence_;  // of the current input
@@ -51,8 +49,6 @@ class TaskRun {
   protocol::Granted grant_;
   Schema empty_schema_;
   bool emitted_ = false;
-  Clock::time_point started_ = Clock::now();
-  Clock::duration waited_{};
 };
 
 }  // namespace headrace

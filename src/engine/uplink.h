@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "engine/outlet.h"
 #include "engine/peer.h"
@@ -21,6 +22,8 @@ class Uplink {
   virtual void enter(Peer& client, Outlet& outlet, const protocol::OpenStream& request) = 0;
   /// Returns whether the outlet is its own.
   virtual bool signal(Outlet& outlet, protocol::Signal::What what) = 0;
+  /// Nothing unless the outlet is its own.
+  virtual std::optional<Stats> stats(Outlet& outlet) = 0;
   virtual void leave(Outlet& outlet) = 0;
   /// For a client that has gone, and whose outlets have left.
   virtual void forget(const Peer& client) = 0;

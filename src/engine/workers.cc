@@ -1,8 +1,10 @@
 #include "engine/workers.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "engine/runner.h"
+#include "ops/step_clock.h"
 #include "os/machine.h"
 #include "os/socket.h"
 
@@ -41,15 +43,33 @@ struct Workers::Worker {
   Progress progress;
   /// It may write here until it reports otherwise, even after its task is cancelled.
   std::shared_ptr<const Extent> grant;
+
+  bool is_new = true;
+  std::optional<Clock::time_point> first_asked;  // until it has reported any time
+
+  /// A new worker's own clock knows nothing of the time that it took to start.
+  std::vector<double> with_start(std::vector<double> seconds) {
+    if (const auto asked = std::exchange(first_asked, std::nullopt); asked && !seconds.empty()) {
+      const std::chrono::duration<double> all = Clock::now() - *asked;
+      seconds.at(StepClock::kSetUp) +=
+          std::max(all.count() - std::reduce(seconds.begin(), seconds.end()), 0.0);
+    }
+    return seconds;
+  }
+
+  // These are set only if there is a timeline.
+  std::optional<Timeline::Track> track;
+  std::string stage;
+  std::optional<std::pair<sched::TaskId, Clock::time_point>> began;
+  std::optional<Clock::time_point> waiting_since;
 };
 
-Workers::Workers(EventLoop& loop, Storage& storage, const protocol::Welcome& welcome,
-                 Launcher* launcher, Gpus& gpus, sched::Scheduler& scheduler, Listener listener)
+Workers::Workers(EventLoop& loop, Storage& storage, const protocol::Welcome& welcome, Means means,
+                 sched::Scheduler& scheduler, Listener listener)
     : loop_(loop),
       storage_(storage),
       welcome_(welcome),
-      launcher_(launcher),
-      gpus_(gpus),
+      means_(means),
       scheduler_(scheduler),
       listener_(std::move(listener)) {}
 
@@ -72,6 +92,7 @@ std::unique_ptr<Workers::Worker> Workers::connect(Fd socket) {
   Worker& worker = *owned;
   worker.peer = std::make_unique<Peer>(loop_, std::move(socket), welcome_, storage_.file(),
                                        [this, &worker] { on_readable(worker); });
+  if (means_.timeline != nullptr) worker.track.emplace(*means_.timeline, "worker");
   return owned;
 }
 
@@ -79,9 +100,10 @@ Workers::Worker& Workers::start_thread_worker() {
   auto [ours, theirs] = socket_pair();
   std::unique_ptr<Worker> owned = connect(std::move(ours));
   Worker& worker = *owned;
-  worker.thread = start_thread("headrace-worker", [end = std::make_shared<Fd>(std::move(theirs))] {
+  worker.thread = start_thread("headrace-worker", [end = std::make_shared<Fd>(std::move(theirs)),
+                                                   host = means_.host] {
     try {
-      serve_tasks(std::move(*end), nullptr);
+      serve_tasks(std::move(*end), host);
     } catch (const std::exception&) {  // NOLINT(*-empty-catch): the engine sees the socket close
     }
   });
@@ -92,7 +114,8 @@ Workers::Worker& Workers::start_thread_worker() {
 /// Returns the first lane. `far_ends` gets the sockets that the process needs for the others.
 Workers::Worker& Workers::start_process(const std::string& launch, int32_t lanes,
                                         std::vector<Fd>& far_ends) {
-  if (launcher_ == nullptr) throw Error(ErrorKind::kEngine, "this engine cannot start processes");
+  if (means_.launcher == nullptr)
+    throw Error(ErrorKind::kEngine, "this engine cannot start processes");
   if (lanes > 1) raise_descriptor_limit();
   // The first lane comes last, so that a lack of descriptors does not start a process in vain.
   std::vector<std::unique_ptr<Worker>> made(1);
@@ -101,7 +124,7 @@ Workers::Worker& Workers::start_process(const std::string& launch, int32_t lanes
     made.push_back(connect(std::move(ours)));
     far_ends.push_back(std::move(theirs));
   }
-  const auto process = std::make_shared<Process>(launcher_->launch(launch));
+  const auto process = std::make_shared<Process>(means_.launcher->launch(launch));
   process->exit_watch.emplace(loop_, process->child.exit_fd().get(),
                               [this, &watched = *process] { on_exit(watched); });
   made.front() = connect(process->child.take_channel());
@@ -134,19 +157,20 @@ void Workers::hire(SegmentKey key, Crew& crew) {
   }
   std::unique_ptr<Gpus::Share> gpus;
   if (asked.gpus > 0) {
-    gpus = gpus_.take(asked.gpus, segment.name);
+    gpus = means_.gpus->take(asked.gpus, segment.name);
     load.gpus = gpus->devices();
     if (!gpus->warning().empty()) warning_ = {key.first, gpus->warning()};
   }
 
-  std::vector<Worker*>& spare = segment.in_process ? spare_processes_ : spare_threads_;
+  const bool in_process = segment.in_process && means_.host == nullptr;
+  std::vector<Worker*>& spare = in_process ? spare_processes_ : spare_threads_;
   std::vector<Fd> far_ends;
   Worker* first = nullptr;
   // A stateful function gets a new process, in which it may still choose devices and libraries.
   if (!spare.empty() && !segment.stateful) {
     first = spare.back();
     spare.pop_back();
-  } else if (segment.in_process) {
+  } else if (in_process) {
     first = &start_process(plan.launch, asked.lanes, far_ends);
     first->process->gpus = std::move(gpus);
   } else {
@@ -194,6 +218,10 @@ void Workers::run(sched::TaskId task, Feed::Task source, const std::vector<sched
   worker.source = std::move(source);
   worker.progress = progress;
   running_[task] = &worker;
+  if (std::exchange(worker.is_new, false)) worker.first_asked = Clock::now();
+  if (!worker.track) return;
+  worker.stage = crew.plan->segments[task.segment].name;
+  worker.began = {task, Clock::now()};
 }
 
 void Workers::grant(sched::TaskId task, std::shared_ptr<const Extent> extent) {
@@ -201,8 +229,10 @@ void Workers::grant(sched::TaskId task, std::shared_ptr<const Extent> extent) {
   if (found == running_.end()) return;
   const Range range = extent->range();
   storage_.note_grant(range.size);
-  found->second->grant = std::move(extent);
-  found->second->peer->send(protocol::Order{protocol::Granted{range.offset, range.size}});
+  Worker& worker = *found->second;
+  record_wait(worker);
+  worker.grant = std::move(extent);
+  worker.peer->send(protocol::Order{protocol::Granted{range.offset, range.size}});
 }
 
 void Workers::cancel(sched::TaskId task) {
@@ -210,6 +240,7 @@ void Workers::cancel(sched::TaskId task) {
   if (!entry) return;
   Worker& worker = *entry.mapped();
   worker.task.reset();
+  worker.first_asked.reset();
   worker.source = {};
   worker.peer->send(protocol::Order{protocol::Cancelled{}});
   if (worker.process) await_end(worker);
@@ -268,11 +299,14 @@ void Workers::on_report(Worker& worker, const protocol::Request& report) {
   if (const auto* need = std::get_if<protocol::Need>(&report)) {
     // Having asked, it will not use a smaller grant.
     if (worker.grant && worker.grant->range().size < need->bytes) worker.grant.reset();
+    if (worker.began && !worker.grant) worker.waiting_since = Clock::now();
     if (worker.task) scheduler_.need(*worker.task, need->bytes);
   } else if (const auto* output = std::get_if<protocol::Output>(&report)) {
     worker.grant.reset();
     worker.progress = output->progress;
-    if (worker.task) scheduler_.output(*worker.task, output->rows, output->bytes, output->whence);
+    if (!worker.task) return;
+    listener_.worked(*worker.task, worker.with_start(output->seconds));
+    scheduler_.output(*worker.task, output->rows, output->bytes, output->whence);
   } else if (const auto* advanced = std::get_if<protocol::Advanced>(&report)) {
     worker.progress = advanced->progress;
   } else if (const auto* skipped = std::get_if<protocol::Skipped>(&report)) {
@@ -284,8 +318,10 @@ void Workers::on_report(Worker& worker, const protocol::Request& report) {
     const auto& done = std::get<protocol::Done>(report);
     worker.grant.reset();
     if (worker.process) --worker.process->tasks;
+    record_task(worker);
     if (const auto task = std::exchange(worker.task, std::nullopt)) {
       running_.erase(*task);
+      listener_.worked(*task, worker.with_start(done.seconds));
       listener_.done(*task, done, std::exchange(worker.source, {}));
     }
     if (!worker.segment) return;
@@ -296,6 +332,20 @@ void Workers::on_report(Worker& worker, const protocol::Request& report) {
       dismiss(worker);
     }
   }
+}
+
+void Workers::record_wait(Worker& worker) {
+  const auto since = std::exchange(worker.waiting_since, std::nullopt);
+  if (since && worker.track) worker.track->add("wait", "waiting for room", *since, Clock::now());
+}
+
+void Workers::record_task(Worker& worker) {
+  const auto began = std::exchange(worker.began, std::nullopt);
+  if (!began || !worker.track) return;
+  record_wait(worker);
+  const auto [task, start] = *began;
+  worker.track->add("task", worker.stage, start, Clock::now(),
+                    JsonObject().put("pass", task.pipeline).put("task", task.index));
 }
 
 void Workers::withdraw(Worker& worker) {
@@ -317,6 +367,7 @@ void Workers::on_exit(Process& process) {
 
 void Workers::remove(Worker& worker) {
   withdraw(worker);
+  record_task(worker);
   deadlines_.erase(&worker);
   if (worker.task) {
     const sched::TaskId task = *worker.task;

@@ -7,6 +7,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <utility>
 #include <vector>
@@ -16,8 +17,11 @@
 #include "engine/peer.h"
 #include "os/launcher.h"
 #include "sched/scheduler.h"
+#include "stats/timeline.h"
 
 namespace headrace {
+
+class UdfHost;
 
 /// Starts, reuses and supervises workers, and relays what they report to the scheduler.
 ///
@@ -35,15 +39,23 @@ class Workers {
     std::function<void(sched::TaskId, const protocol::Done&, Feed::Task)> done;
     std::function<void(sched::TaskId, const protocol::Skipped&)> skipped;
     std::function<void(sched::TaskId, const protocol::FromUpstream&)> upstream;
+    /// Given the seconds of each part of a worker's StepClock.
+    std::function<void(sched::TaskId, std::span<const double>)> worked;
+  };
+  /// What the engine's owner provides. All but `gpus` may be null.
+  struct Means {
+    Launcher* launcher = nullptr;
+    UdfHost* host = nullptr;  ///< With it, the users' functions run on threads.
+    Gpus* gpus = nullptr;
+    Timeline* timeline = nullptr;
   };
   struct Warning {
     sched::PipelineId pipeline;
     std::string text;
   };
 
-  /// `launcher` may be null if no plan will need a process.
-  Workers(EventLoop& loop, Storage& storage, const protocol::Welcome& welcome, Launcher* launcher,
-          Gpus& gpus, sched::Scheduler& scheduler, Listener listener);
+  Workers(EventLoop& loop, Storage& storage, const protocol::Welcome& welcome, Means means,
+          sched::Scheduler& scheduler, Listener listener);
   ~Workers();
 
   /// Prepares for a pipeline's tasks, and starts the workers that its segments want from the start.
@@ -83,14 +95,16 @@ class Workers {
   void withdraw(Worker& worker);
   void on_readable(Worker& worker);
   void on_report(Worker& worker, const protocol::Request& report);
+  /// These put what a worker has just ended on the timeline, if there is one.
+  static void record_wait(Worker& worker);
+  static void record_task(Worker& worker);
   void on_exit(Process& process);
   void remove(Worker& worker);
 
   EventLoop& loop_;
   Storage& storage_;
   const protocol::Welcome& welcome_;
-  Launcher* launcher_;
-  Gpus& gpus_;
+  Means means_;
   sched::Scheduler& scheduler_;
   Listener listener_;
   std::map<Worker*, std::unique_ptr<Worker>> all_;

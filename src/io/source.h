@@ -139,6 +139,13 @@ SourceSpec for_readers(SourceSpec spec);
 
 constexpr int64_t divide_up(int64_t a, int64_t b) { return (a / b) + (a % b == 0 ? 0 : 1); }
 
+/// `count * times / per`, as an estimate that cannot overflow.
+constexpr int64_t scaled(int64_t count, int64_t times, int64_t per) {
+  const double exact =
+      static_cast<double>(count) * static_cast<double>(times) / static_cast<double>(per);
+  return exact < 0x1p62 ? static_cast<int64_t>(exact) : int64_t{1} << 62;
+}
+
 /// Where part `index` starts when `rows` are cut into `parts` that differ by at most one row.
 constexpr int64_t part_start(int64_t rows, int64_t parts, int64_t index) {
   return (index * (rows / parts)) + (index < rows % parts ? index : rows % parts);

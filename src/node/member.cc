@@ -34,6 +34,12 @@ bool Member::signal(Outlet& outlet, protocol::Signal::What what) {
   return found != numbers_.end();
 }
 
+std::optional<Stats> Member::stats(Outlet& outlet) {
+  const auto found = numbers_.find(&outlet);
+  if (found == numbers_.end()) return std::nullopt;
+  return readers_.at(found->second).stats();
+}
+
 void Member::leave(Outlet& outlet) {
   if (const auto entry = numbers_.extract(&outlet))
     readers_.extract(entry.mapped()).mapped().leave();

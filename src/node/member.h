@@ -24,6 +24,7 @@ class Member final : public Uplink {
   void share(Peer& client, std::shared_ptr<const Store> store) override;
   void enter(Peer& client, Outlet& outlet, const protocol::OpenStream& request) override;
   bool signal(Outlet& outlet, protocol::Signal::What what) override;
+  std::optional<Stats> stats(Outlet& outlet) override;
   void leave(Outlet& outlet) override;
   void forget(const Peer& client) override;
   bool advance() override;

@@ -27,12 +27,16 @@ void Reader::hear(ToReader message) {
     leave();
     return;
   }
+  if (auto* stats = std::get_if<Stats>(&message.news)) {
+    latest_ = std::move(*stats);
+    return;
+  }
   auto& event = std::get<protocol::StreamEvent>(message.news);
   if (auto* opened = std::get_if<protocol::Opened>(&event)) {
     outlet_.open(opened->origin, std::move(opened->start));
   } else if (auto* closed = std::get_if<protocol::Closed>(&event)) {
-    closed_ = std::move(*closed);
-    if (std::exchange(left_at_, std::nullopt)) outlet_.send(*closed_);
+    closed_ = std::move(closed->stats);
+    if (std::exchange(left_at_, std::nullopt)) outlet_.close(*closed_);
   } else {
     asked_at_.reset();
     outlet_.send(event);
@@ -41,8 +45,15 @@ void Reader::hear(ToReader message) {
 
 void Reader::report(What what, bool is_urgent) {
   taken_ += outlet_.newly_taken();
-  outbox_.send(Read{number_, what, taken_ - std::exchange(reported_, taken_)}, is_urgent);
+  Read read{number_, what, taken_ - std::exchange(reported_, taken_)};
+  if (what == What::kLeave || what == What::kReport) read.consumer = outlet_.stats();
+  outbox_.send(read, is_urgent);
   reported_at_ = Clock::now();
+}
+
+Stats Reader::stats() {
+  if (!has_left_) report(What::kReport);
+  return latest_;
 }
 
 void Reader::leave() {
@@ -53,7 +64,7 @@ void Reader::leave() {
 void Reader::signal(What what) {
   if (what == What::kLeave) {
     if (closed_) {
-      outlet_.send(*closed_);
+      outlet_.close(*closed_);
     } else {
       left_at_ = Clock::now();
     }
@@ -71,7 +82,7 @@ void Reader::signal(What what) {
 void Reader::advance(bool is_busy) {
   if (left_at_ && Clock::now() - *left_at_ >= kLongestAnswer) {
     left_at_.reset();
-    outlet_.send(protocol::Closed{});
+    outlet_.close(latest_);
   }
   if (has_left_) return;
   taken_ += outlet_.newly_taken();

@@ -20,6 +20,8 @@ class Reader {
 
   void hear(ToReader message);
   void signal(protocol::Signal::What what);
+  /// The pass as the coordinator last told of it. It asks for the next call's.
+  Stats stats();
   /// It may be called again.
   void leave();
   /// While the node `is_busy`, the rows taken are reported with its next mail.
@@ -49,7 +51,8 @@ class Reader {
   std::optional<Clock::time_point> asked_at_;  // for an explanation that has not come
   bool has_left_ = false;
   std::optional<Clock::time_point> left_at_;  // while the consumer waits for its statistics
-  std::optional<protocol::Closed> closed_;
+  std::optional<Stats> closed_;
+  Stats latest_;
 };
 
 }  // namespace headrace::cluster

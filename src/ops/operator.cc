@@ -7,8 +7,11 @@
 
 namespace headrace {
 
-OperatorChain::OperatorChain(const std::vector<Step>& steps, UdfHost* host, int64_t block_bytes) {
+OperatorChain::OperatorChain(const std::vector<Step>& steps, UdfHost* host, int64_t block_bytes,
+                             StepClock& clock)
+    : clock_(clock) {
   for (size_t at = 0; at < steps.size();) {
+    const size_t part = parts_.emplace_back(StepClock::kFirstStep + at);
     std::vector<Step> udfs;
     while (at < steps.size() && std::holds_alternative<Udf>(steps[at].op)) {
       udfs.push_back(steps[at++]);
@@ -16,7 +19,8 @@ OperatorChain::OperatorChain(const std::vector<Step>& steps, UdfHost* host, int6
     if (udfs.empty()) {
       operators_.push_back(make_column_operator(steps[at++]));
     } else if (host != nullptr) {
-      operators_.push_back(host->open(udfs, block_bytes));
+      operators_.push_back(
+          host->open(udfs, block_bytes, [&clock, part](size_t step) { clock.enter(part + step); }));
     } else {
       throw Error(ErrorKind::kEngine, udfs.front().name + " can only run in a worker process");
     }
@@ -32,6 +36,7 @@ void OperatorChain::run_from(size_t index, Block block, const Emit& emit) {
     emit(std::move(block));
     return;
   }
+  const StepClock::Visit visit(clock_, parts_[index]);
   operators_[index]->process(std::move(block),
                              [&](Block made) { run_from(index + 1, std::move(made), emit); });
 }

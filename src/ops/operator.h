@@ -9,6 +9,7 @@
 #include "block/block.h"
 #include "headrace/error.h"
 #include "ops/step.h"
+#include "ops/step_clock.h"
 
 namespace headrace {
 
@@ -28,7 +29,7 @@ class Operator {
   [[nodiscard]] virtual bool emits_last() const = 0;
 };
 
-/// The way in for a language whose functions run in worker processes.
+/// The way in for the users' functions, in any language.
 class UdfHost {
  public:
   virtual ~UdfHost() = default;
@@ -38,7 +39,9 @@ class UdfHost {
                      const std::vector<std::string>& gpus) = 0;
   /// Returns one operator for neighbouring Udf steps, so that it can skip conversions between them.
   /// It is called again for each further lane, whose operator shares the first one's functions.
-  virtual std::unique_ptr<Operator> open(const std::vector<Step>& steps, int64_t block_bytes) = 0;
+  /// The operator calls `enter_step` with a step's index when it turns to that one.
+  virtual std::unique_ptr<Operator> open(const std::vector<Step>& steps, int64_t block_bytes,
+                                         std::function<void(size_t)> enter_step) = 0;
   /// Calls `serve` on this thread, a further lane's, with whatever the language keeps for a thread.
   virtual void run_lane(const std::function<void()>& serve) = 0;
 };
@@ -47,7 +50,8 @@ class UdfHost {
 class OperatorChain final : public Operator {
  public:
   /// `steps` holds no Limit, which is the scheduler's. `host` may be null if it holds no Udf.
-  OperatorChain(const std::vector<Step>& steps, UdfHost* host, int64_t block_bytes);
+  OperatorChain(const std::vector<Step>& steps, UdfHost* host, int64_t block_bytes,
+                StepClock& clock);
 
   void process(Block block, const Emit& emit) override { run_from(0, std::move(block), emit); }
   [[nodiscard]] bool emits_last() const override;
@@ -55,7 +59,9 @@ class OperatorChain final : public Operator {
  private:
   void run_from(size_t index, Block block, const Emit& emit);
 
+  StepClock& clock_;
   std::vector<std::unique_ptr<Operator>> operators_;
+  std::vector<size_t> parts_;  // of the clock, for each operator's first step
 };
 
 }  // namespace headrace

@@ -36,8 +36,8 @@ Fd Fd::opened(int fd, const std::string& what) {
 
 int Fd::get() const { return generation_ == fork_generation() ? fd_ : -1; }
 
-Fd Fd::duplicate() const {
-  return opened(::fcntl(get(), F_DUPFD_CLOEXEC, 3), "duplicate a descriptor");
+Fd Fd::duplicate_of(int fd) {
+  return opened(::fcntl(fd, F_DUPFD_CLOEXEC, 3), "duplicate a descriptor");
 }
 
 int Fd::release() {

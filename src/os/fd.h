@@ -24,9 +24,12 @@ class Fd {
   /// Takes the result of a system call that opens a descriptor, and throws if that failed.
   static Fd opened(int fd, const std::string& what);
 
+  /// Leaves `fd` to its owner.
+  static Fd duplicate_of(int fd);
+
   [[nodiscard]] int get() const;
   explicit operator bool() const { return get() >= 0; }
-  [[nodiscard]] Fd duplicate() const;
+  [[nodiscard]] Fd duplicate() const { return duplicate_of(get()); }
   /// Gives up the descriptor as a plain one, which forks keep open and the caller must close.
   [[nodiscard]] int release();
   void reset();

@@ -22,8 +22,17 @@ namespace headrace::wire {
 template <class T>
 concept Scalar = std::is_arithmetic_v<T> || std::is_enum_v<T>;
 
+/// Specialised for a public struct, which cannot list its members itself.
 template <class T>
-concept Record = requires(T& value) { T::fields(value); };
+struct Layout {
+  template <class S>
+  static auto fields(S& s) -> decltype(std::remove_const_t<S>::fields(s)) {
+    return T::fields(s);
+  }
+};
+
+template <class T>
+concept Record = requires(T& value) { Layout<T>::fields(value); };
 
 class Writer {
  public:
@@ -54,7 +63,7 @@ class Writer {
   }
   template <Record T>
   void put(const T& record) {
-    std::apply([&](const auto&... field) { (put(field), ...); }, T::fields(record));
+    std::apply([&](const auto&... field) { (put(field), ...); }, Layout<T>::fields(record));
   }
 
  private:
@@ -89,7 +98,7 @@ class Reader {
   }
   template <Record T>
   void get(T& record) {
-    std::apply([&](auto&... field) { (get(field), ...); }, T::fields(record));
+    std::apply([&](auto&... field) { (get(field), ...); }, Layout<T>::fields(record));
   }
 
   void expect_end() const {

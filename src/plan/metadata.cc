@@ -63,7 +63,8 @@ Schema known_schema(const LogicalPlan& plan) {
   std::erase_if(pushed.steps, is_limit);
   Schema schema = origin_schema(pushed);
   if (!schema) return nullptr;
-  OperatorChain(pushed.steps, nullptr, plan.block_bytes)
+  StepClock clock(pushed.steps.size());
+  OperatorChain(pushed.steps, nullptr, plan.block_bytes, clock)
       .process({unwrap(arrow::Table::MakeEmpty(schema))},
                [&](const Block& block) { schema = block.table->schema(); });
   return schema;

@@ -25,6 +25,8 @@ struct Dealing {
   bool operator==(const Dealing&) const = default;
   static auto fields(auto& s) { return std::tie(s.consumers, s.equal, s.remainder, s.round_rows); }
 
+  /// Whether the slowest consumer sets the others' pace.
+  [[nodiscard]] bool keeps_step() const { return equal && consumers > 1; }
   /// Whether a rank gets the same rows on every run, and in the stream's order.
   [[nodiscard]] bool is_fixed() const { return equal || consumers == 1; }
   /// Only if it is.

@@ -47,7 +47,7 @@ class Dealer {
   [[nodiscard]] int64_t dropped_rows() const { return dropped_rows_; }
 
  private:
-  [[nodiscard]] bool in_rounds() const { return config_.equal && config_.consumers > 1; }
+  [[nodiscard]] bool in_rounds() const { return config_.keeps_step(); }
   [[nodiscard]] std::optional<int32_t> laggard(Time now) const;
   [[nodiscard]] std::optional<int32_t> hoarder() const;
   [[nodiscard]] std::optional<int32_t> latecomer(const Consumer& taker) const;

@@ -103,6 +103,7 @@ void Scheduler::settle(Pipeline& pipeline) {
 
 void Scheduler::schedule(Pipeline& pipeline) {
   Demand demand = pipeline.dealer->deal(now_, actions_);
+  pipeline.is_awaited = demand != Demand::kNone;
   bool memory_short = false;
   for (size_t index = pipeline.segments.size(); index-- > 0;) {
     pipeline.segments[index].schedule(demand, memory_short, actions_);
@@ -147,6 +148,12 @@ PipelineStats Scheduler::stats(PipelineId id) const {
   PipelineStats stats{.dropped_rows = pipeline.dealer->dropped_rows()};
   for (const Segment& segment : pipeline.segments) stats.segments.push_back(segment.stats());
   return stats;
+}
+
+bool Scheduler::survey(PipelineId id, std::span<Occupancy> segments) const {
+  const Pipeline& pipeline = pipelines_.at(id);
+  std::ranges::transform(pipeline.segments, segments.begin(), &Segment::occupancy);
+  return pipeline.is_awaited;
 }
 
 Wait Scheduler::waits_for(PipelineId id) const {

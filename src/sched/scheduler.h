@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 #include <memory>
+#include <span>
 #include <variant>
 #include <vector>
 
@@ -75,12 +76,15 @@ class Scheduler final : public Pipelines {
   [[nodiscard]] Headway headway(PipelineId id) const;
   [[nodiscard]] PipelineStats stats(PipelineId id) const;
   [[nodiscard]] Wait waits_for(PipelineId id) const;
+  /// Fills one for each segment. Returns whether the consumers want rows that are not there.
+  bool survey(PipelineId id, std::span<Occupancy> segments) const;
 
  private:
   struct Pipeline {
     int64_t skips_left = 0;
     std::deque<Segment> segments;  // a deque, because each refers to the one before
     std::unique_ptr<Dealer> dealer;
+    bool is_awaited = false;
   };
 
   Segment* segment_of(TaskId task);

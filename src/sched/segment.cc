@@ -225,7 +225,6 @@ void Segment::serve_waiting(Demand demand, bool& memory_short, Actions& actions)
       if (memory_short || !has_core(index)) return;
       if (!fits(index, task.needed)) {
         memory_short = has_turn(index);
-        stats_.limited_by_order |= !has_turn(index) && demand != Demand::kNone;
         return;
       }
     }
@@ -246,14 +245,11 @@ void Segment::start(int64_t index, bool again, Actions& actions) {
   may_offer_.push_back(index);
 }
 
-void Segment::start_tasks(Demand demand, Actions& actions) {
+void Segment::start_tasks(Actions& actions) {
   while (!failing_ && waiting_.empty() && busy_workers_ < config_.workers && has_input()) {
     const int64_t index = oldest_ + std::ssize(open_);
     if (!has_core(index)) return;
-    if (config_.ordered && std::ssize(open_) >= kOpenTasksPerWorker * config_.workers) {
-      stats_.limited_by_order |= demand != Demand::kNone;
-      return;
-    }
+    if (config_.ordered && std::ssize(open_) >= kOpenTasksPerWorker * config_.workers) return;
     const int64_t origin_task =
         input_ == nullptr ? index : input_->front().block->start.origin.task;
     Task& task = open_.emplace_back(Task{origin_task});
@@ -270,11 +266,12 @@ void Segment::start_tasks(Demand demand, Actions& actions) {
 }
 
 void Segment::schedule(Demand demand, bool& memory_short, Actions& actions) {
+  demand_ = demand;
   if (demand != Demand::kNone) runway_ = std::max(runway_, ahead_bytes_);
   for (const int64_t index : std::exchange(restarting_, {})) start(index, /*again=*/true, actions);
   if (!output_.closed() && hungry(demand)) {
     serve_waiting(demand, memory_short, actions);
-    start_tasks(demand, actions);
+    start_tasks(actions);
     const int64_t bytes = whole_pages(offer_bytes_);
     for (const int64_t index : may_offer_) {
       const Task* task = find(index);
@@ -292,6 +289,28 @@ Demand Segment::demand(Demand downstream) const {
   if (output_.closed() || failing_) return Demand::kNone;
   if (has_input()) return Demand::kNone;
   return open_.empty() && downstream == Demand::kStarved ? Demand::kStarved : Demand::kWanted;
+}
+
+int32_t Occupancy::* Segment::obstacle() const {
+  if (!hungry(demand_)) return &Occupancy::output;
+  const int64_t index = waiting_.empty() ? oldest_ + std::ssize(open_) : *waiting_.begin();
+  if (!has_core(index)) return &Occupancy::cores;
+  if (waiting_.empty()) return &Occupancy::order;
+  // Where half the budget lacks a block for each worker, no order of tasks would keep all at work.
+  const int64_t bytes = open_[index - oldest_].needed;
+  const bool has_room =
+      resources_.memory.fits(bytes) && bytes <= resources_.ahead.limit() / config_.workers;
+  return has_room && !fits(index, bytes) ? &Occupancy::order : &Occupancy::memory;
+}
+
+Occupancy Segment::occupancy() const {
+  if (output_.closed()) return {};
+  const auto waiting = static_cast<int32_t>(waiting_.size());
+  const int32_t idle = config_.workers - busy_workers_;
+  Occupancy now{.busy = busy_workers_ - waiting};
+  now.*obstacle() += waiting + (has_input() ? idle : 0);
+  if (!has_input() && !input_ended()) (hungry(demand_) ? now.input : now.output) += idle;
+  return now;
 }
 
 std::optional<int64_t> Segment::next_origin_task() const {

@@ -43,8 +43,16 @@ struct SegmentStats {
   int64_t blocks = 0;
   int64_t rows = 0;
   int64_t bytes = 0;
-  /// Whether a worker has had to wait, while the next stage wanted rows, for an earlier task.
-  bool limited_by_order = false;
+};
+
+/// What a segment's workers are doing, or waiting for. Those with no task left are not counted.
+struct Occupancy {
+  int32_t busy = 0;
+  int32_t input = 0;
+  int32_t memory = 0;
+  int32_t order = 0;
+  int32_t cores = 0;
+  int32_t output = 0;
 };
 
 /// Something that a task gave up for an error. `note` is for the driver.
@@ -86,6 +94,8 @@ class Segment {
 
   SliceQueue& output() { return output_; }
   [[nodiscard]] const SegmentStats& stats() const { return stats_; }
+  /// As the last `schedule` left it.
+  [[nodiscard]] Occupancy occupancy() const;
   /// Whether `schedule` met an error that `settle` has yet to act on.
   [[nodiscard]] bool faulted() const { return fault_ && !output_.closed(); }
   /// The oldest unfinished task, if there is one.
@@ -126,10 +136,12 @@ class Segment {
   [[nodiscard]] Lease take_core();
   [[nodiscard]] bool has_turn(int64_t index) const;
   [[nodiscard]] bool fits(int64_t index, int64_t bytes) const;
+  /// Why the next task that could go on does not.
+  [[nodiscard]] int32_t Occupancy::* obstacle() const;
   void grant(int64_t index, int64_t bytes, bool is_offer, Actions& actions);
   void serve_waiting(Demand demand, bool& memory_short, Actions& actions);
   void start(int64_t index, bool again, Actions& actions);
-  void start_tasks(Demand demand, Actions& actions);
+  void start_tasks(Actions& actions);
   void release_in_order();
   void emit(Made made);
   void tolerate(Skip skip, int64_t origin_task);
@@ -158,6 +170,7 @@ class Segment {
   int64_t offer_bytes_ = 0;
   int64_t ahead_bytes_ = 0;
   int64_t runway_ = 0;  // the most that ahead_bytes_ has been while the next stage wanted rows
+  Demand demand_ = Demand::kNone;  // the next stage's, at the last `schedule`
   Trail trail_;
   SliceQueue output_;
   SegmentStats stats_;

@@ -11,6 +11,10 @@
 
 namespace headrace {
 
+/// A write's `memory_bytes` is this part of the budget. The rest is for the pipeline, the rows
+/// being gathered, and the encoders' output.
+inline constexpr int64_t kWritesPerBudget = 4;
+
 struct WriteOptions {
   Destination destination;
   CutOptions cut;

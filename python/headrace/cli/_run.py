@@ -1,6 +1,7 @@
 """Runs a program in this process, as the interpreter would have run it."""
 
 import builtins
+import dataclasses
 import importlib.machinery
 import os
 import sys
@@ -13,11 +14,18 @@ from headrace.runtime import _membership
 _replaced: list[types.ModuleType] = []  # the launcher's own __main__, which is still running
 
 
-def program(path: str, arguments: list[str], on_cluster: bool) -> int:
+@dataclasses.dataclass
+class Options:
+    on_cluster: bool = False
+    trace: str | None = None
+    report: str | None = None
+
+
+def program(path: str, arguments: list[str], options: Options) -> int:
     """Runs a source file, or a folder or zip file that has a `__main__.py`."""
     full_path = os.path.join(os.getcwd(), path)
     if os.path.isdir(path) or path.endswith((".zip", ".pyz")):
-        _become_main([path, *arguments], full_path, on_cluster)
+        _become_main([path, *arguments], full_path, options)
         _run(lambda: _run_module("__main__", sets_argv=False))
         return 0
     try:
@@ -27,15 +35,15 @@ def program(path: str, arguments: list[str], on_cluster: bool) -> int:
         print(f"headrace: can't open file {full_path!r}: {error.strerror}", file=sys.stderr)
         return 2
     folder = None if sys.flags.safe_path else os.path.dirname(os.path.realpath(path))
-    names = _become_main([path, *arguments], folder, on_cluster)
+    names = _become_main([path, *arguments], folder, options)
     loader = importlib.machinery.SourceFileLoader("__main__", full_path)
     names.update(__file__=full_path, __cached__=None, __loader__=loader)
     _run(lambda: exec(compile(source, full_path, "exec", dont_inherit=True), names))
     return 0
 
 
-def module(name: str, arguments: list[str], on_cluster: bool) -> None:
-    _become_main(["-m", *arguments], None if sys.flags.safe_path else os.getcwd(), on_cluster)
+def module(name: str, arguments: list[str], options: Options) -> None:
+    _become_main(["-m", *arguments], None if sys.flags.safe_path else os.getcwd(), options)
     _run(lambda: _run_module(name, sets_argv=True))
 
 
@@ -47,12 +55,16 @@ def _run_module(name: str, sets_argv: bool) -> None:
     runpy._run_module_as_main(name, sets_argv)  # type: ignore[attr-defined]
 
 
-def _become_main(argv: list[str], folder: str | None, on_cluster: bool) -> dict[str, object]:
+def _become_main(argv: list[str], folder: str | None, options: Options) -> dict[str, object]:
     """Returns the globals of a new `__main__`."""
+    if options.trace is not None or options.report is not None:
+        from headrace.cli import _recording
+
+        _recording.begin(options.trace, options.report, argv)
     sys.argv[:] = argv
     if not sys.flags.safe_path:
         del sys.path[0]  # the launcher's folder
-    _map_names(on_cluster)
+    _map_names(options.on_cluster)
     if folder is not None:
         sys.path.insert(0, folder)
     main = types.ModuleType("__main__")

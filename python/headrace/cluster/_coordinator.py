@@ -47,13 +47,18 @@ class Coordinator:
         """By node: None while its engine starts, "" once it runs, and otherwise what is wrong."""
         return dict(self._states)
 
-    def stop(self) -> None:
+    def stop(self) -> list[bytes]:
+        """Returns the timelines of the engines that still answer."""
         self._is_stopping.set()
         hosts = list(self._hosts.values())
         stops = [host.stop.remote() for host in hosts]
-        ray.wait(stops, num_returns=len(stops), timeout=_STOP_SECONDS)
+        timelines = []
+        for stopped in ray.wait(stops, num_returns=len(stops), timeout=_STOP_SECONDS)[0]:
+            with contextlib.suppress(ray.exceptions.RayError):
+                timelines.append(ray.get(stopped, timeout=_STOP_SECONDS))
         for host in hosts:
             ray.kill(host)
+        return timelines
 
     def _send(self) -> None:
         turns: dict[int, itertools.count[int]] = collections.defaultdict(itertools.count)

@@ -11,7 +11,7 @@ from headrace.cluster._coordinator import Coordinator
 from headrace.cluster._node import Settings
 from headrace.cluster._ray import ray
 from headrace.exceptions import EngineError
-from headrace.runtime import _notices
+from headrace.runtime import _notices, _timeline
 
 _LOOK_SECONDS = 0.02
 _STOP_SECONDS = 10.0
@@ -20,6 +20,7 @@ _STOP_SECONDS = 10.0
 def start(job: str, budget: int | None, spill_folder: str | None) -> Callable[[], None]:
     """Returns the function that ends them. Raises EngineError for a node that cannot take part."""
     here = ray.get_runtime_context().get_node_id()
+    records = _timeline.descriptor() >= 0
     coordinator = (
         ray.remote(Coordinator)
         .options(
@@ -27,12 +28,13 @@ def start(job: str, budget: int | None, spill_folder: str | None) -> Callable[[]
             name=_mail.actor_name(job),
             scheduling_strategy=_mail.on_node(here),
         )
-        .remote(Settings(job, os.urandom(16).hex(), budget, spill_folder))
+        .remote(Settings(job, os.urandom(16).hex(), budget, spill_folder, records))
     )
 
     def stop() -> None:
         with contextlib.suppress(ray.exceptions.RayError):
-            ray.get(coordinator.stop.remote(), timeout=_STOP_SECONDS)
+            for events in filter(None, ray.get(coordinator.stop.remote(), timeout=_STOP_SECONDS)):
+                _timeline.append(events)
         ray.kill(coordinator)
 
     try:

@@ -45,8 +45,8 @@ def host_class() -> Any:
             """Returns when the engine has stopped."""
             self._node.has_stopped.wait()
 
-        def stop(self) -> None:
-            self._node.stop()
+        def stop(self) -> bytes:
+            return self._node.stop()
 
     groups = {"loans": _LOANS_AT_ONCE, "watch": 1}
     return ray.remote(**_mail.ACTOR_OPTIONS, concurrency_groups=groups)(HeadraceNode)

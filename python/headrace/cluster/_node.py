@@ -32,6 +32,8 @@ class Settings:
     secret: str
     budget: int | None
     spill_folder: str | None
+    records: bool
+    """Whether each keeps a timeline."""
 
 
 class Node:
@@ -44,6 +46,7 @@ class Node:
         os.makedirs(spill_folder, exist_ok=True)
         self._job = settings.job
         self._launcher = _job.new_launcher(spill_folder)
+        self._timeline = tempfile.TemporaryFile(dir=spill_folder) if settings.records else None  # noqa: SIM115
         self._engine = core.Node(
             self._launcher,
             number,
@@ -53,6 +56,7 @@ class Node:
             _gpus.find(gpus),
             _job.address_on_node(settings.job, node_id),
             settings.secret,
+            self._timeline.fileno() if self._timeline else -1,
         )
         self.budget = core.Session(self._engine.address).budget
         self.inbox = _mail.Inbox(self._engine.give)
@@ -64,12 +68,17 @@ class Node:
         _mail.in_background(self._send, number)
         _mail.in_background(self._run_errands)
 
-    def stop(self) -> None:
+    def stop(self) -> bytes:
+        """Returns the events of its timeline."""
         self._engine.stop()
         self._launcher.stop()
         _scratch.remove()
         # Ray's handler would print a traceback, and `signal.signal` needs the main thread.
         ctypes.CDLL(None).signal(int(signal.SIGTERM), None)
+        if self._timeline is None:
+            return b""
+        self._timeline.seek(0)
+        return self._timeline.read()
 
     def _send(self, number: int) -> None:
         try:

@@ -13,9 +13,10 @@ from headrace._native import core
 from headrace.data import _checks
 from headrace.data._compute import workers_for
 from headrace.data._file_names import NameFile, avoiding, file_names, new_write_id
-from headrace.data._pass import Pass, Record
+from headrace.data._pass import Pass
 from headrace.data._plan import Apply, Plan
 from headrace.data._seats import WholeSeat
+from headrace.data._stats import Record
 from headrace.data._text_writing import CODEC_EXTENSIONS, codec_in
 from headrace.data._write_on_nodes import FileDelegate
 from headrace.data._write_resume import MODES, Resume
@@ -138,7 +139,7 @@ class FileWrite:
             elif not resume or resume.has_rows:
                 source = start()
             session = blocks.session if blocks else _job.current().session
-            count = core.write_stream(
+            core.write_stream(
                 source,
                 session,
                 folder.spec(),
@@ -150,8 +151,6 @@ class FileWrite:
                 min(self._workers.counts(session.cores)[1] or session.cores, session.cores),
                 resume.for_engine(has_least) if resume else None,
             )
-            if blocks:
-                blocks.count(count)
 
 
 def _save_mode(mode: SaveMode | str) -> SaveMode:

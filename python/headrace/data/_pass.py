@@ -1,25 +1,15 @@
 """One consumer's pass over one epoch."""
 
-import dataclasses
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 from headrace._native import core
-from headrace.data import _formats
+from headrace.data import _formats, _progress
 from headrace.data._handle import Handle
 from headrace.data._plan import Plan, Stored
-from headrace.data._stats import describe_pass
+from headrace.data._stats import Record
 
 _T = TypeVar("_T")
-
-
-@dataclasses.dataclass
-class Record:
-    """What the last pass left behind."""
-
-    stats: str = ""
-    parent: "Record | None" = None
-    """For one consumer of a split, its dataset's record."""
 
 
 class Reading(NamedTuple):
@@ -59,7 +49,8 @@ class Pass:
     ) -> None:
         self._split = split
         self._record = record
-        self._batches = 0
+        # One consumer speaks for all of a split's.
+        self._progress = _progress.Progress(record.title) if record.title and not rank else None
         self.is_left = False
         self.stream = core.Stream(
             split.session,
@@ -71,6 +62,8 @@ class Pass:
             join_strings,
             *shuffle,
             store,
+            self._progress,
+            _progress.QUIET_SECONDS,
         )
 
     def __enter__(self) -> "Pass":
@@ -79,9 +72,9 @@ class Pass:
     def __exit__(self, *error: object) -> None:
         self.is_left = True
         self.stream.close()
-        self._record.stats = describe_pass(self.stream, self._batches)
-        if self._record.parent:
-            self._record.parent.stats = self._record.stats
+        self._record.keep(self.stream.stats)
+        if self._progress:
+            self._progress.close()
 
     def __iter__(self) -> Iterator[core.Batch]:
         return self
@@ -109,7 +102,6 @@ class Pass:
                 raise RuntimeError(" ".join(text)) from error
             if taken[0] is None:
                 return
-            self._batches += 1
             yield taken.pop()
 
     @property
@@ -135,14 +127,9 @@ class Pass:
         ledger = self.stream.ledger
         return 0 if ledger is None else ledger.given
 
-    def count(self, batches: int) -> None:
-        """Records the batches that were taken straight from `stream`."""
-        self._batches += batches
-
     def store(self) -> Stored:
         writer = core.StoreWriter(self._split.session)
         self.stream.drain_into(writer)
-        self._batches = writer.blocks
         return Stored.of("Materialized", self._split.address, writer)
 
 
@@ -156,5 +143,4 @@ def store(plan: Plan, record: Record) -> Stored:
     with Pass(split, 0, record, store=kept.id) as blocks:
         next(blocks, None)
         count, rows, size, schema, digest = split.session.describe_store(kept.id)
-        blocks.count(count)
     return Stored("Materialized", kept, count, rows, size, schema, content=(digest,))

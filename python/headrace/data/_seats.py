@@ -9,10 +9,11 @@ from headrace.data._dealing import WHOLE, Dealing
 from headrace.data._fingerprint import Fingerprint
 from headrace.data._handle import Handle
 from headrace.data._native_steps import Columns, Limit
-from headrace.data._pass import Pass, Reading, Record
+from headrace.data._pass import Pass, Reading
 from headrace.data._plan import Apply, Plan
 from headrace.data._schema import Schema, schema_of
 from headrace.data._state import State
+from headrace.data._stats import Record
 
 
 class Seat(abc.ABC):

@@ -110,7 +110,7 @@ def _alike(one: pa.Table, other: pa.Table) -> bool:
 
 def _widened(tables: Sequence[pa.Table]) -> pa.Table:
     from headrace.data._from_memory import from_blocks
-    from headrace.data._pass import Record
+    from headrace.data._stats import Record
 
     batch = from_blocks(tables)._as_one_batch(Record())
     assert batch is not None

@@ -1,19 +1,23 @@
 """The methods of Dataset that hand its rows to a sink, or to references."""
 
+import abc
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from headrace.data._pass import Record
 from headrace.data._plan import Plan
+from headrace.data._stats import Record
 from headrace.data._to_refs import ToRefs
 
 if TYPE_CHECKING:
     from headrace.data.datasource.datasink import Datasink
 
 
-class Sinks(ToRefs):
+class Sinks(ToRefs, abc.ABC):
     _plan: Plan
-    _record: Record
+
+    @property
+    @abc.abstractmethod
+    def _record(self) -> Record: ...
 
     def write_datasink(
         self,

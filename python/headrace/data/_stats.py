@@ -1,50 +1,61 @@
-"""What happened in a pass over a dataset, as text."""
+"""What happened in a pass over a dataset."""
+
+import contextlib
+import dataclasses
+import json
+from typing import Any
 
 from headrace._native import core
+from headrace.data._handle import Handle
+from headrace.exceptions import EngineError
 
 
-def describe_pass(stream: core.Stream, batches: int) -> str:
-    """Describes a stream that has been closed, of which the user took `batches`."""
-    stats = stream.stats
-    lines = []
-    for number, stage in enumerate(stats.stages, 1):
-        lines += [
-            f"Stage {number} {stage.name}:",
-            f"  {stage.rows:,} rows, {_size(stage.bytes)}, in {stage.blocks:,} blocks "
-            f"from {stage.tasks:,} tasks; workers busy for {stage.busy_seconds:.3f} s",
-        ]
-        if stage.retries:
-            lines.append(f"  Retries: {stage.retries:,}")
-        if stage.limited_by_order:
-            lines.append(
-                "  Keeping the order left workers idle behind a slow or long task; "
-                "execution_options.preserve_order=False would not"
-            )
-    lines.append(
-        f"Consumer: {batches:,} batches; waited {stream.waited_seconds:.3f} s "
-        f"of the pass's {stats.seconds:.3f} s"
-    )
-    if stats.nodes:
-        share = stats.crossed_bytes / max(stats.handed_bytes, 1)
-        lines.append(
-            f"Nodes: {stats.nodes:,}; crossed between them: {_size(stats.crossed_bytes)} "
-            f"of {_size(stats.handed_bytes)} ({share:.2%})"
-        )
-    if stats.dropped_rows:
-        lines.append(f"Dropped to make the shares equal: {stats.dropped_rows:,} rows")
-    if stats.skips:
-        lines.append(f"Skipped for their errors: {stats.skips:,} blocks or files")
-        lines += [f"  {note}" for note in stats.skipped]
-        if unlisted := stats.skips - len(stats.skipped):
-            lines.append(f"  and {unlisted:,} more")
-    cause = "on the nodes" if stats.nodes else "for absent consumers"
-    lines.append(f"Spilled {cause}: {_size(stats.spilled_bytes)}")
-    return "\n".join(lines) + "\n"
+class Stats(str):
+    """The text that `stats()` returns. It ends with a verdict on what was slow.
+
+    >>> rows = headrace.data.range(1000)
+    >>> _ = rows.take_all()
+    >>> rows.stats().to_dict()["stages"][0]["rows"]
+    1000
+    """
+
+    _json = "{}"
+
+    def to_dict(self) -> dict[str, Any]:
+        """Returns the same figures as data that JSON can hold, or {} if nothing has run."""
+        data: dict[str, Any] = json.loads(self._json)
+        return data
 
 
-def _size(count: float) -> str:
-    for unit in ("B", "KiB", "MiB", "GiB"):
-        if count < 1024:
-            return f"{count:.4g} {unit}"
-        count /= 1024
-    return f"{count:.4g} TiB"
+@dataclasses.dataclass
+class Record:
+    """Where a dataset's or an iterator's passes leave their statistics."""
+
+    title: str | None = None
+    """That of their progress bars. Without one they show none."""
+    latest: core.Stats | None = None
+    split: Handle | None = None
+    """The statistics of a streaming split, which its consumers leave in the engine."""
+    parent: "Record | None" = None
+    """For one consumer of a split, its dataset's record."""
+
+    def keep(self, stats: core.Stats) -> None:
+        self.latest, self.split = stats, None
+        if self.parent:
+            self.parent.latest = stats
+
+    def follow(self, split: Handle) -> None:
+        self.split = Handle(split.address, split.session.hold_stats(split.id))
+
+    def stats(self) -> Stats:
+        if self.split is not None:
+            with contextlib.suppress(EngineError):  # the job has ended
+                if (theirs := self.split.session.stats(self.split.id)).stages:
+                    self.latest = theirs
+        if self.latest is None or not (stats := Stats(self.latest.text())):
+            return Stats()
+        stats._json = self.latest.json()
+        return stats
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"split": None}

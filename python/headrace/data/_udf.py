@@ -306,11 +306,13 @@ class Chain:
         twin._stages = [stage.twin() for stage in self._stages]
         return twin
 
-    def run(self, batch: core.Batch) -> Generator[core.Batch, None, None]:
+    def run(
+        self, batch: core.Batch, enter_step: Callable[[int], object] = lambda _: None
+    ) -> Generator[core.Batch, None, None]:
         """Yields the blocks that come of one input batch, lazily. Raises StageError.
 
         A block may view a UDF's own arrays, so it is valid only until the generator is resumed.
-        One with no rows is yielded only for its schema.
+        One with no rows is yielded only for its schema. `enter_step` is told whose turn it is.
         """
         stages = self._stages
         running: list[Iterator[_Block]] = [iter([_Block(batch, batch.writable)])]
@@ -319,6 +321,8 @@ class Chain:
         spent = [True] * (len(stages) + 1)
         try:
             while running:
+                if len(stages) > 1 and len(running) > 1:
+                    enter_step(len(running) - 2)
                 block = next(running[-1], None)
                 if block is None:
                     running.pop()

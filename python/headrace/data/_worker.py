@@ -25,7 +25,7 @@ class _Host:
         _environment.enter_thread()
 
     def open(
-        self, payloads: list[bytes], block_bytes: int
+        self, payloads: list[bytes], block_bytes: int, enter_step: Callable[[int], None]
     ) -> tuple[Callable[[core.Batch], Iterator[core.Batch]], Callable[[], bool]]:
         if self._shared is not None:
             chain = self._shared.twin()
@@ -37,7 +37,7 @@ class _Host:
 
         def run(batch: core.Batch) -> Iterator[core.Batch]:
             try:
-                yield from chain.run(batch)
+                yield from chain.run(batch, enter_step)
             finally:
                 sys.stdout.flush()  # an unfinished line would otherwise wait for the next
 

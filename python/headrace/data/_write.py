@@ -1,5 +1,6 @@
 """The methods of Dataset that write it to files."""
 
+import abc
 import os
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -9,8 +10,8 @@ from headrace.data import _checks, _text_writing
 from headrace.data._file_write import FileWrite, file_sizes
 from headrace.data._native_steps import Columns
 from headrace.data._parquet_options import parquet_options
-from headrace.data._pass import Record
 from headrace.data._plan import Plan
+from headrace.data._stats import Record
 from headrace.data._write_resume import settings_of
 from headrace.data.datasource import FilenameProvider, SaveMode
 
@@ -18,9 +19,12 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
-class Writes:
+class Writes(abc.ABC):
     _plan: Plan
-    _record: Record
+
+    @property
+    @abc.abstractmethod
+    def _record(self) -> Record: ...
 
     def write_parquet(
         self,

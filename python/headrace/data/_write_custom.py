@@ -18,8 +18,9 @@ from headrace.data._compute import Workers, workers_for
 from headrace.data._file_names import new_write_id
 from headrace.data._formats import _arrow
 from headrace.data._internal.execution.interfaces import TaskContext
-from headrace.data._pass import Pass, Record
+from headrace.data._pass import Pass
 from headrace.data._plan import Plan
+from headrace.data._stats import Record
 from headrace.data.context import DataContext
 from headrace.data.datasource.datasink import Datasink, WriteResult
 from headrace.data.datasource.file_datasink import _FileDatasink

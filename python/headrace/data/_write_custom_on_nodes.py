@@ -13,8 +13,9 @@ from headrace._native import core
 from headrace.data import _checks, _delegates
 from headrace.data._formats import _arrow
 from headrace.data._internal.execution.interfaces import TaskContext
-from headrace.data._pass import Pass, Record
+from headrace.data._pass import Pass
 from headrace.data._seats import WholeSeat
+from headrace.data._stats import Record
 from headrace.data._write_custom import Write
 from headrace.data.datasource._staging import Staging
 from headrace.data.datasource.datasink import Datasink

@@ -7,9 +7,10 @@ from typing import Any
 from headrace import _storage
 from headrace._native import core
 from headrace.data._file_names import new_write_id
-from headrace.data._pass import Pass, Record
+from headrace.data._pass import Pass
 from headrace.data._plan import Apply, Plan
 from headrace.data._seats import WholeSeat, required
+from headrace.data._stats import Record
 from headrace.data._write_log import Log, position_of, read_log, refusal
 
 COMMIT_SECONDS = 60.0

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import dataclasses
 import math
+import os
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -83,7 +84,10 @@ class DataContext:
     """How many blocks and files a pass may skip for their errors; negative for any number."""
     actor_task_retry_on_errors: bool | list[type[BaseException]] = False
     """The `retry_exceptions` of classes that are given none."""
-    enable_progress_bars: bool = False
+    enable_progress_bars: bool = dataclasses.field(
+        default_factory=lambda: os.environ.get("RAY_DATA_DISABLE_PROGRESS_BARS", "0") in ("", "0")
+    )
+    """Whether long passes show how far they have come."""
     _configs: dict[str, Any] = dataclasses.field(default_factory=dict, repr=False)
 
     @staticmethod

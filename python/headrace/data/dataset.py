@@ -8,18 +8,19 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from headrace._missing import missing
 from headrace._native import core
-from headrace.data import _checks, _formats
+from headrace.data import _checks, _formats, _html
 from headrace.data._bundles import RefBundle, bundle_of
 from headrace.data._dealing import Dealing, Remainder
 from headrace.data._fingerprint import Fingerprint
 from headrace.data._origins import FileSource
-from headrace.data._pass import Pass, Record, store
+from headrace.data._pass import Pass, store
 from headrace.data._plan import Plan, Step, Stored
 from headrace.data._schema import Schema, describe, schema_of
 from headrace.data._seats import SplitSeat, count_rows, required
 from headrace.data._sinks import Sinks
 from headrace.data._splits import Splits
 from headrace.data._state import merged
+from headrace.data._stats import Record, Stats
 from headrace.data._summaries import Summaries
 from headrace.data._transforms import Transforms
 from headrace.data._write import Writes
@@ -46,8 +47,14 @@ class Dataset(Transforms, Splits, Summaries, Writes, Sinks):
 
     def __init__(self, plan: Plan, record: Record | None = None) -> None:
         self._plan = plan
-        self._record = record or Record()
+        self._last_pass = record or Record()
         self._name: str | None = None
+
+    @property
+    def _record(self) -> Record:
+        shown = self.context.enable_progress_bars
+        self._last_pass.title = (self._name or self._plan.name) if shown else None
+        return self._last_pass
 
     def _named(self, other: _D) -> _D:
         other._name = self._name
@@ -143,8 +150,10 @@ class Dataset(Transforms, Splits, Summaries, Writes, Sinks):
             SplitSeat(split, dealing, rank, known, fingerprint, plan.changes_by_epoch)
             for rank in range(n)
         ]
+        record = self._record
+        record.follow(split)
         for seat in seats:
-            seat.record.parent = self._record
+            seat.record.title, seat.record.parent = record.title, record
         return [_SplitIterator(seat, self.context) for seat in seats]
 
     def iter_batches(
@@ -337,9 +346,15 @@ class Dataset(Transforms, Splits, Summaries, Writes, Sinks):
         """
         print(*_explained(self._plan), sep="\n")
 
-    def stats(self) -> str:
-        """Describes the last pass over this dataset. It is empty before the first."""
-        return self._record.stats
+    def stats(self) -> Stats:
+        """Describes the last pass over this dataset or its streaming split, and what was slow.
+
+        It is a string, empty before the first pass, whose `to_dict()` gives the figures.
+        """
+        return self._record.stats()
+
+    def _repr_html_(self) -> str:
+        return _html.table(self)
 
     def __repr__(self) -> str:
         rows = schema = None

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from headrace._missing import missing
 from headrace.data import _checks, _formats
-from headrace.data._pass import Reading, Record
+from headrace.data._pass import Reading
 from headrace.data._plan import Plan
 from headrace.data._schema import Schema
 from headrace.data._seats import Seat, WholeSeat
+from headrace.data._stats import Record, Stats
 from headrace.data.context import DataContext
 from headrace.runtime import _pickling
 
@@ -200,11 +201,11 @@ class DataIterator:
 
         with self._seat.start() as blocks:
             stored = blocks.store()
-        return MaterializedDataset(Plan(stored), Record(self.stats()))
+        return MaterializedDataset(Plan(stored), Record(latest=self._seat.record.latest))
 
-    def stats(self) -> str:
-        """Describes this iterator's last epoch. It is empty before the first has been left."""
-        return self._seat.record.stats
+    def stats(self) -> Stats:
+        """Describes this iterator's last epoch, as `Dataset.stats` does, as it was when left."""
+        return self._seat.record.stats()
 
     def __iter__(self) -> Iterator[Any]:
         raise TypeError("a DataIterator is not iterable itself: use iter_batches() or iter_rows()")

@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from headrace._native import core
 from headrace.exceptions import EngineError
-from headrace.runtime import _door, _gpus, _membership, _scratch
+from headrace.runtime import _door, _gpus, _membership, _scratch, _timeline
 from headrace.runtime._environment import Environment
 
 # These keep the template's imports from starting threads, which a fork would not copy.
@@ -171,7 +171,7 @@ def start(
         devices = _gpus.find(gpus)
         spill_folder = os.path.abspath(spill_folder or tempfile.gettempdir())
         launcher = new_launcher(spill_folder)
-        engine = core.Engine(launcher, cores, budget, spill_folder, devices)
+        engine = core.Engine(launcher, cores, budget, spill_folder, devices, _timeline.descriptor())
         _job = Job(engine.address, engine, launcher)
         _door.of(_job)  # a worker may be the first to want tasks, actors or objects
         return _job

@@ -51,7 +51,7 @@ class SimulatedCluster {
     return readers_[rank].rows;
   }
   /// As the last consumer to leave was told.
-  [[nodiscard]] const PassStats& stats() const { return stats_; }
+  [[nodiscard]] const Stats& stats() const { return stats_; }
   [[nodiscard]] const Work& work() const { return work_; }
   [[nodiscard]] int64_t most_bytes_on_a_node() const { return most_bytes_; }
   [[nodiscard]] size_t blocks_and_strands_left() const;
@@ -98,7 +98,7 @@ class SimulatedCluster {
   std::vector<Reader> readers_;
   int32_t left_ = 0;
   sched::Time now_{};
-  PassStats stats_;
+  Stats stats_;
   Work work_;
   int64_t most_bytes_ = 0;
 };

@@ -59,6 +59,9 @@ TEST_F(SchedulerTest, DeepPrefetchStopsAtTheBudget) {
   scheduler.join(id, 0, {.batch_rows = 0, .prefetch = 1000});
   ASSERT_EQ(only<Start>(scheduler.advance()).size(), 1);
   EXPECT_EQ(produce_until_blocked({id, 0, 0}), 100);
+  std::array<Occupancy, 1> workers{};
+  scheduler.survey(id, workers);
+  EXPECT_EQ(std::pair(workers[0].busy, workers[0].memory), std::pair(0, 1));
 }
 
 TEST_F(SchedulerTest, TasksAheadOfTheOldestHoldHalfTheBudget) {
@@ -66,7 +69,9 @@ TEST_F(SchedulerTest, TasksAheadOfTheOldestHoldHalfTheBudget) {
   scheduler.join(id, 0, {});
   ASSERT_EQ(only<Start>(scheduler.advance()).size(), 2);
   EXPECT_EQ(produce_until_blocked({id, 0, 1}), 50);
-  EXPECT_TRUE(scheduler.stats(id).segments[0].limited_by_order);
+  std::array<Occupancy, 1> workers{};
+  EXPECT_TRUE(scheduler.survey(id, workers));
+  EXPECT_EQ(std::pair(workers[0].busy, workers[0].order), std::pair(1, 1));
 }
 
 TEST_F(SchedulerTest, WithoutOrderABlockPassesASlowTask) {

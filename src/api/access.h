@@ -1,0 +1,23 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "block/block.h"
+#include "headrace/dataset.h"
+
+namespace headrace::data::detail {
+
+/// The way to what the public classes keep private.
+struct Access {
+  static Batch batch_of(const Block& block);
+  static Table table_of(const Batch& batch);
+  static Batch rows_where(const Batch& batch, const std::function<bool(const Row&)>& predicate);
+
+  static Dataset dataset_of(Plan plan);
+  static DataIterator iterator_of(std::shared_ptr<Seat> seat) {
+    return DataIterator(std::move(seat));
+  }
+};
+
+}  // namespace headrace::data::detail

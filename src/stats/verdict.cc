@@ -1,0 +1,174 @@
+// Finds a pass's bottleneck: first whether the consumers waited at all, and then for what.
+
+#include <algorithm>
+#include <functional>
+
+#include "stats/figures.h"
+#include "stats/stats.h"
+
+namespace headrace {
+namespace {
+
+using figures::count;
+using figures::percent;
+
+constexpr double kShortestPass = 0.05;
+/// A consumer that is starved for less of its time sets the pace itself.
+constexpr double kKeptFed = 0.15;
+/// Ending waits that are this much of the hold-up makes a pass half as fast again.
+constexpr double kCostlyWaits = 1.0 / 3;
+
+bool is_mostly_start(const ConsumerStats& consumer) {
+  return consumer.batches == 0 || 2 * consumer.first_delay >= consumer.seconds;
+}
+
+/// The wait for the first batch does not count, unless it is most of the pass.
+double hunger(const ConsumerStats& consumer) {
+  if (is_mostly_start(consumer)) return consumer.starved_share();
+  return std::max(consumer.starved_seconds - consumer.first_delay, 0.0) /
+         (consumer.seconds - consumer.first_delay);
+}
+
+std::optional<Verdict> blame_consumer(const Stats& stats) {
+  std::vector<ConsumerStats> consumers = stats.consumers;
+  // One that has just started, or that left at once, says nothing.
+  std::erase_if(consumers,
+                [](const ConsumerStats& each) { return each.seconds < kShortestPass / 2; });
+  if (consumers.empty()) return std::nullopt;
+  const auto [fed, hungry] = std::ranges::minmax(consumers, {}, hunger);
+  const std::string advice = " A faster pipeline would not help: speed up the loop that takes ";
+  if (hunger(hungry) < kKeptFed) {
+    const std::string waited = percent(hunger(hungry)) + " of the time after the first batch.";
+    if (stats.consumers.size() == 1 && !stats.equal) {
+      return Verdict{Bottleneck::kConsumer, "the consumer",
+                     "The consumer is the bottleneck: it waited for rows for only " + waited +
+                         advice + "the batches, or move work from it into map_batches."};
+    }
+    return Verdict{Bottleneck::kConsumer, "the consumers",
+                   "The consumers are the bottleneck: none waited for rows for more than " +
+                       waited + advice + "the batches, or add consumers."};
+  }
+  if (!stats.equal || hunger(fed) >= kKeptFed) return std::nullopt;
+  const std::string slow = "consumer " + std::to_string(fed.rank);
+  return Verdict{Bottleneck::kConsumer, slow,
+                 "The bottleneck is " + slow + ": with equal shares the others keep to its pace, " +
+                     "and consumer " + std::to_string(hungry.rank) + " waited for " +
+                     percent(hunger(hungry)) + " of its time." + advice +
+                     "its batches, or split without equal=True."};
+}
+
+/// How to give a stage more workers, if it has fewer at work than the machine has cores.
+std::string wider(const Stats& stats, const StageStats& stage, bool is_read) {
+  if (stage.tasks < stage.workers && stats.nodes <= 1) {
+    return " It had only " + count(stage.tasks, "task") + " for " + count(stage.workers, "worker") +
+           (is_read ? ": store the data as more files or row groups."
+                    : ": give it more, with override_num_blocks, repartition or a smaller "
+                      "batch_size.");
+  }
+  if (stage.workers >= stats.cores) return {};
+  return " It had " + count(stage.workers, "worker") + " on " + count(stats.cores, "core") +
+         ": raise its concurrency.";
+}
+
+std::string advice_for(const Stats& stats, const StageStats& stage, const StepStats& step) {
+  switch (step.kind) {
+    case StepKind::kRead:
+      if (std::string more = wider(stats, stage, /*is_read=*/true); !more.empty()) return more;
+      return " Read fewer columns or rows, keep the rows between epochs with materialize(), or add "
+             "cores. `headrace inspect` tells whether the files are laid out badly.";
+    case StepKind::kFunction: {
+      if (std::string more = wider(stats, stage, /*is_read=*/false); !more.empty()) return more;
+      const bool takes_rows = step.name.starts_with("Map(") || step.name.starts_with("FlatMap(") ||
+                              step.name.starts_with("Filter(");
+      return std::string(takes_rows ? " It is called for each row: map_batches or an expression is "
+                                      "many times as fast."
+                                    : " Make it faster, or add cores.") +
+             " If it mostly waits, as for a server, raise its concurrency above the cores.";
+    }
+    case StepKind::kRearrange:
+      return stats.spilled_bytes > 0
+                 ? " " + figures::size(stats.spilled_bytes) +
+                       " went to disk: raise object_store_memory, or drop columns before it."
+                 : " Drop columns or rows before it, or keep its result with materialize().";
+    case StepKind::kSetUp:
+      return " Its workers took long to start, load their functions and construct their classes: "
+             "give a pass more rows, or keep its result with materialize().";
+    case StepKind::kHandOver:
+      return " The rows move as fast as they can be copied: make them smaller, or add cores.";
+    case StepKind::kBuiltIn:
+      break;
+  }
+  return " Drop rows before it, or add cores.";
+}
+
+Verdict blame_work(const Stats& stats, const StageStats& stage, const std::string& share) {
+  const bool counts_start = std::ranges::any_of(stats.consumers, is_mostly_start);
+  const auto weight = [&](const StepStats& each) {
+    return each.kind == StepKind::kSetUp && !counts_start ? 0 : each.seconds;
+  };
+  StepStats step{stage.name, StepKind::kFunction};
+  for (const StepStats& each : stage.steps) step = std::ranges::max(step, each, {}, weight);
+  const bool is_own = step.kind != StepKind::kSetUp && step.kind != StepKind::kHandOver;
+  const std::string subject = is_own ? step.name : stage.name;
+  return {step.kind == StepKind::kRead ? Bottleneck::kRead : Bottleneck::kTransform, subject,
+          "The bottleneck is " + std::string(step.kind == StepKind::kRead ? "the read, " : "") +
+              subject + ": its stage caused " + share + " of the wait for rows." +
+              advice_for(stats, stage, step)};
+}
+
+Verdict blame_stage(const Stats& stats, const Seconds& all) {
+  const auto most = [&](auto of) -> const StageStats& {
+    return *std::ranges::max_element(stats.stages, {},
+                                     [&](const StageStats& stage) { return of(stage.holdup); });
+  };
+  const auto share = [&](double seconds) { return percent(seconds / total(all)); };
+  if (all.memory + all.order >= kCostlyWaits * total(all)) {
+    if (all.memory >= all.order) {
+      const std::string& name = most(std::mem_fn(&Seconds::memory)).name;
+      return {Bottleneck::kMemory, name,
+              "The bottleneck is the memory budget of " + figures::size(stats.budget_bytes) +
+                  ": workers of " + name + " waited for room, which caused " + share(all.memory) +
+                  " of the wait for rows. Raise object_store_memory, or make blocks and batches "
+                  "smaller."};
+    }
+    const std::string& name = most(std::mem_fn(&Seconds::order)).name;
+    return {Bottleneck::kOrder, name,
+            "The bottleneck is keeping the order: workers of " + name +
+                " waited behind a slow or long task, which caused " + share(all.order) +
+                " of the wait for rows. Set preserve_order to false, or make its tasks shorter "
+                "and more even."};
+  }
+  const StageStats& stage = most([](const Seconds& held) { return held.busy + held.input; });
+  const std::string caused = share(stage.holdup.busy + stage.holdup.input);
+  if (stage.holdup.busy >= stage.holdup.input) return blame_work(stats, stage, caused);
+  const std::string source = stage.name.substr(0, stage.name.find("->"));
+  return {Bottleneck::kRead, source,
+          "The bottleneck is the read, " + source + ": its storage caused " +
+              share(stage.holdup.input) +
+              " of the wait for rows. Read fewer columns, store fewer and larger files, run nearer "
+              "to the storage, or keep the rows between epochs with materialize()."};
+}
+
+}  // namespace
+
+Verdict Stats::verdict() const {
+  if (seconds >= kShortestPass) {
+    if (std::optional<Verdict> found = blame_consumer(*this)) return *found;
+    Seconds all;
+    for (const StageStats& stage : stages) add_scaled(all, stage.holdup, 1);
+    double starved = 0;
+    for (const ConsumerStats& each : consumers)
+      starved = std::max(
+          starved, hunger(each) * (each.seconds - (is_mostly_start(each) ? 0 : each.first_delay)));
+    if (equal && total(all) < starved / 2) {
+      return {Bottleneck::kConsumer, "another consumer",
+              "The bottleneck is another consumer: with equal shares, all keep to the pace of the "
+              "slowest, or wait for one that has not started. Speed that one up, or split without "
+              "equal=True."};
+    }
+    if (total(all) > 0) return blame_stage(*this, all);
+  }
+  return {.text = "The pass was too short to have a bottleneck."};
+}
+
+}  // namespace headrace
