@@ -12,6 +12,8 @@ namespace headrace::data::detail {
 struct Access {
   static Batch batch_of(const Block& block);
   static Table table_of(const Batch& batch);
+  /// Writable if nothing but the batch can reach its memory.
+  static Block block_of(const Batch& batch);
   static Batch rows_where(const Batch& batch, const std::function<bool(const Row&)>& predicate);
 
   static Dataset dataset_of(Plan plan);

@@ -86,7 +86,12 @@ struct Batch::Rights {
   bool may_edit_all = false;
   std::vector<const arrow::ArrayData*> own;
   std::vector<std::shared_ptr<arrow::ArrayData>> replaced;  // for the views that were given of them
+  std::vector<std::weak_ptr<const void>> exports;
   std::shared_ptr<Rights> inherited;  // keeps the batch that this was copied from in check too
+
+  [[nodiscard]] bool covers(const arrow::ArrayData* column) const {
+    return may_edit_all || std::ranges::count(own, column) > 0;
+  }
 };
 
 Batch::Batch(int64_t rows)
@@ -133,8 +138,7 @@ std::span<std::byte> Batch::mutable_bytes_of(std::string_view name,
   std::span<const std::byte> bytes = bytes_of(name, element);
   const int index = index_of(*rows_, name);
   const arrow::ArrayData* data = rows_->column_data()[index].get();
-  const bool is_own = rights_->may_edit_all || std::ranges::count(rights_->own, data) > 0;
-  if (!is_own || rights_.use_count() > 1) {
+  if (!rights_->covers(data) || rights_.use_count() > 1) {
     const std::shared_ptr<arrow::Buffer> copy = new_buffer(std::ssize(bytes));
     std::ranges::copy(bytes, copy->mutable_data_as<std::byte>());
     put(schema()->field(index), dense_array(data->type, copy, num_rows()), /*is_editable=*/true);
@@ -200,9 +204,8 @@ Batch Batch::take(std::span<const int64_t> rows) const {
     }
   }
   if (rows.empty()) return slice(0, 0);
-  return detail::typed([&] {
-    return detail::Access::batch_of({take_rows(detail::Access::table_of(*this), rows), false});
-  });
+  return detail::typed(
+      [&] { return detail::Access::batch_of({take_rows(detail::Access::table_of(*this), rows)}); });
 }
 
 DLManagedTensor* Batch::to_dlpack(std::string_view name) {
@@ -215,6 +218,8 @@ DLManagedTensor* Batch::to_dlpack(std::string_view name) {
       std::piecewise_construct,
       std::tuple(reinterpret_cast<uint8_t*>(bytes.data()), std::ssize(bytes)),
       std::tuple(dense_column(*rows_, name, *element).owner));
+  std::erase_if(rights_->exports, std::mem_fn(&std::weak_ptr<const void>::expired));
+  rights_->exports.emplace_back(owners);
   return detail::typed([&] {
     const std::shared_ptr<arrow::Buffer> buffer(owners, &owners->first);
     return unwrap(
@@ -241,6 +246,16 @@ Batch detail::Access::batch_of(const Block& block) {
 Table detail::Access::table_of(const Batch& batch) {
   if (!batch.rows_) throw InvalidError("the Batch has been moved from");
   return arrow::Table::Make(batch.schema(), batch.rows_->columns(), batch.num_rows());
+}
+
+Block detail::Access::block_of(const Batch& batch) {
+  Table table = table_of(batch);
+  const Batch::Rights& rights = *batch.rights_;
+  const auto is_own = [&](const auto& column) { return rights.covers(column.get()); };
+  return {std::move(table),
+          batch.rights_.use_count() == 1 && batch.rows_.use_count() == 1 &&
+              std::ranges::all_of(batch.rows_->column_data(), is_own) &&
+              std::ranges::all_of(rights.exports, &std::weak_ptr<const void>::expired)};
 }
 
 }  // namespace headrace::data

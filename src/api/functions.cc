@@ -126,7 +126,7 @@ class FunctionChain final : public Operator {
   }
 
   void run_from(size_t index, Batch batch, const Emit& emit) {
-    if (index == stages_.size()) return emit({Access::table_of(batch), /*writable=*/false});
+    if (index == stages_.size()) return emit(Access::block_of(batch));
     if (batch.num_rows() == 0) return;
     // What comes from downstream must reach the engine as it is, whatever the generator catches.
     std::exception_ptr downstream;

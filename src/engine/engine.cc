@@ -41,8 +41,10 @@ class Engine::Running {
                     : nullptr),
         server_(std::make_unique<Server>(loop_, storage_, *executor_, welcome_, uplink_.get(),
                                          timeline_.get(), options.membership.alias)),
-        on_stop_(options.membership.on_stop),
-        thread_(start_thread("headrace-engine", [this] { run(); })) {}
+        on_stop_(options.membership.on_stop) {
+    if (options.host != nullptr) storage_.open_parking();
+    thread_ = start_thread("headrace-engine", [this] { run(); });
+  }
 
   Running(const Running&) = delete;
   Running& operator=(const Running&) = delete;
@@ -72,6 +74,7 @@ class Engine::Running {
     // The arena outlives the engine in any process that keeps a batch, so empty the rest of it.
     server_->release_all_but_pins();
     storage_.trim(/*idle=*/true);
+    storage_.leave_parking();
     server_.reset();
     uplink_.reset();
     executor_.reset();

@@ -36,7 +36,8 @@ struct EngineOptions {
   Membership membership;
   /// If not negative, a file to which the engine appends its Timeline. The caller keeps it.
   int timeline = -1;
-  /// If set, it runs the users' functions, on threads of this process. It must outlive the engine.
+  /// If set, it runs the users' functions, on threads, and every session must be of this process.
+  /// It must outlive the engine.
   UdfHost* host = nullptr;
 };
 

@@ -141,7 +141,9 @@ class Runner {
   Table private_view(const std::vector<protocol::Location>& inputs,
                      const std::vector<Fd>& descriptors,
                      const std::vector<std::shared_ptr<const void>>& pins) {
-    if (host_ == nullptr || edits_inputs_ || inputs.size() != 1) return nullptr;
+    if (host_ == nullptr || session_->parking() != nullptr || edits_inputs_ || inputs.size() != 1) {
+      return nullptr;
+    }
     const protocol::Location& input = inputs.front();
     if (input.on_disk || input.size < kSmallestPrivateView ||
         byte_size(*session_->load(input, descriptors, pins.front())) < kSmallestPrivateView) {

@@ -33,6 +33,7 @@ Session::Session(Fd socket) : channel_(std::move(socket)) {
   }
   welcome_ = wire::decode<protocol::Welcome>(frame->bytes);
   arena_ = Arena::map(welcome_.address, frame->descriptors.at(0));
+  parking_ = Parking::of(welcome_.address);
 }
 
 void Session::send(const protocol::Request& request, std::vector<Fd> descriptors) {
@@ -110,6 +111,8 @@ Table Session::load(const protocol::Location& location, const std::vector<Fd>& d
     table = read_block(descriptors.at(0), location.offset, location.size);
     // An engine that stops frees its spill files, and what was read may then be zeros.
     if (channel_.socket().hung_up()) throw engine_stopped();
+  } else if (Table parked = parking_ ? parking_->find(location.offset) : nullptr) {
+    table = std::move(parked);
   } else {
     table = decode_block(arena_->at({location.offset, location.size}), std::move(pin));
   }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "block/ipc.h"
+#include "engine/parking.h"
 #include "engine/protocol.h"
 #include "memory/arena.h"
 #include "os/channel.h"
@@ -28,6 +29,8 @@ class Session : public std::enable_shared_from_this<Session> {
 
   [[nodiscard]] const protocol::Welcome& welcome() const { return welcome_; }
   [[nodiscard]] Arena& arena() const { return *arena_; }
+  /// Null for most engines.
+  [[nodiscard]] Parking* parking() const { return parking_.get(); }
   uint64_t new_stream_id() { return next_stream_++; }
 
   void send(const protocol::Request& request, std::vector<Fd> descriptors = {});
@@ -79,6 +82,7 @@ class Session : public std::enable_shared_from_this<Session> {
   Channel channel_;
   protocol::Welcome welcome_;
   std::shared_ptr<Arena> arena_;
+  std::shared_ptr<Parking> parking_;
   std::atomic<uint64_t> next_stream_{1};
 };
 

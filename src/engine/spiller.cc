@@ -10,11 +10,13 @@ namespace headrace {
 void Spiller::spill(const sched::Piece& piece, Callback callback) {
   jobs_.push_back({piece, std::move(callback)});
   const auto bytes = storage_.arena().at({piece.extent->range().offset, piece.block_bytes});
-  thread_.submit([this, bytes, first = piece.first, rows = piece.rows] {
+  thread_.submit([this, bytes, parked = storage_.parked(piece.extent->range().offset),
+                  first = piece.first, rows = piece.rows] {
     Placed placed{.rows = rows};
     sched::Failure failure;
     try {
-      const EncodedBlock block(*decode_block(bytes, nullptr)->Slice(first, rows));
+      const EncodedBlock block(
+          *(parked ? parked : decode_block(bytes, nullptr))->Slice(first, rows));
       placed.size = block.size();
       placed.region = file_.allocate(block.size());
       block.write_to(placed.region->file(), placed.region->range().offset);

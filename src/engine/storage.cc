@@ -25,6 +25,11 @@ Storage::Storage(int64_t budget, std::string spill_folder)
       transit_(budget / 2),
       cache_file_(spill_folder_) {}
 
+void Storage::open_parking() {
+  parking_ = Parking::open(address_);
+  pages_.on_extent_end = [this](int64_t offset) { parking_->release(offset); };
+}
+
 Placed Storage::allocate(int64_t size, int64_t rows, bool on_disk) {
   if (!on_disk) return {Extent::allocate(pages_, size), nullptr, size, 0, rows};
   Placed placed{nullptr, cache_file_.allocate(size), size, 0, rows};

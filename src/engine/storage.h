@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "block/spill_file.h"
+#include "engine/parking.h"
 #include "memory/arena.h"
 #include "memory/budget.h"
 #include "memory/page_allocator.h"
@@ -60,6 +61,15 @@ class Storage {
  public:
   Storage(int64_t budget, std::string spill_folder);
 
+  /// Before any session: lets workers park their blocks.
+  void open_parking();
+  /// Before the end: the parked blocks that clients have been sent stay while they have sessions.
+  void leave_parking() { pages_.on_extent_end = nullptr; }
+  /// Null unless the block at the offset is parked.
+  [[nodiscard]] Table parked(int64_t offset) const {
+    return parking_ ? parking_->find(offset) : nullptr;
+  }
+
   /// Room off the budget. Throws Error.
   Placed allocate(int64_t size, int64_t rows, bool on_disk);
   /// Adds a block to a store and to the budget, unless caches already hold half of it.
@@ -99,6 +109,7 @@ class Storage {
   int64_t capacity_;
   Fd file_;
   std::shared_ptr<Arena> arena_;
+  std::shared_ptr<Parking> parking_;
   PageAllocator pages_;
   Budget budget_;
   Budget cache_;

@@ -119,7 +119,7 @@ void TaskRun::process(Block block) {
     take_orders_that_arrived();
     whence_.origin.block = next_block_++;
     if (whence_.origin.block < from_.block || !replay_.begin_input(rows)) return;
-    chain_.process(std::move(block), [this](const Block& made) { emit(made.table); });
+    chain_.process(std::move(block), [this](const Block& made) { emit(made); });
     if (!replay_.in_input()) return;
     replay_.end_input();
     session_.send(protocol::Advanced{replay_.progress()});
@@ -142,7 +142,8 @@ void TaskRun::recover(const Error& error, bool retriable, bool tolerable,
       protocol::Skipped{protocol::Problem::of(error), rows, replay_.progress(), delivered});
 }
 
-void TaskRun::emit(const Table& table) {
+void TaskRun::emit(const Block& made) {
+  const Table& table = made.table;
   const StepClock::Visit visit(clock_, StepClock::kHandOver);
   take_orders_that_arrived();
   if (table->num_rows() == 0) {
@@ -159,7 +160,11 @@ void TaskRun::emit(const Table& table) {
   if (ends_input) replay_.end_input();
   const EncodedBlock block(*fresh.slice());
   if (grant_.size < block.size()) wait_for_grant(block.size());
-  block.copy_to(session_.arena().for_writing({grant_.offset, block.size()}), fills_);
+  // A derivation may leave buffers to be filled in the arena.
+  Parking* parking = made.writable && !segment_.derived ? session_.parking() : nullptr;
+  if (parking == nullptr || !parking->park(grant_.offset, fresh.slice(), block.size())) {
+    block.copy_to(session_.arena().for_writing({grant_.offset, block.size()}), fills_);
+  }
   whence_.ends_input = ends_input;
   session_.send(
       protocol::Output{fresh.count, block.size(), replay_.progress(), whence_, clock_.take()});

@@ -32,7 +32,7 @@ class TaskRun {
   [[nodiscard]] bool may_retry() const;
   /// Ends the attempt, or returns having given up the current input.
   void recover(const Error& error, bool retriable, bool tolerable, std::optional<int64_t> rows);
-  void emit(const Table& table);
+  void emit(const Block& made);
   void wait_for_grant(int64_t bytes);
   void take_orders_that_arrived();
   void take_order(const std::optional<Frame>& frame);

@@ -50,6 +50,11 @@ std::shared_ptr<Extent> Extent::allocate(PageAllocator& allocator, int64_t bytes
   return std::make_shared<Extent>(allocator, *range);
 }
 
+Extent::~Extent() {
+  if (allocator_.on_extent_end) allocator_.on_extent_end(range_.offset);
+  allocator_.release(range_);
+}
+
 void Extent::shrink(int64_t bytes) {
   const int64_t size = std::min(whole_pages(bytes), range_.size);
   allocator_.release({range_.offset + size, range_.size - size});

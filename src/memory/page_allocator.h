@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -31,6 +32,9 @@ class PageAllocator {
   /// Keeps at most `bytes` warm. Returns the rest, for the caller to give back to the kernel.
   [[nodiscard]] std::vector<Range> cool(int64_t bytes);
 
+  /// If set, it is told the offset of each Extent that ends.
+  std::function<void(int64_t)> on_extent_end;
+
   [[nodiscard]] int64_t in_use() const { return in_use_; }
   [[nodiscard]] int64_t warm() const { return warm_.bytes(); }
 
@@ -49,7 +53,7 @@ class Extent {
   Extent(PageAllocator& allocator, Range range) : allocator_(allocator), range_(range) {}
   Extent(const Extent&) = delete;
   Extent& operator=(const Extent&) = delete;
-  ~Extent() { allocator_.release(range_); }
+  ~Extent();
 
   [[nodiscard]] Range range() const { return range_; }
   /// Releases the pages after the first `bytes`.

@@ -1,3 +1,5 @@
+#include <arrow/c/dlpack_abi.h>
+
 #include <atomic>
 #include <chrono>
 #include <thread>
@@ -63,6 +65,30 @@ TEST_F(ApiTest, ABatchThatAGeneratorKeepsIsNotEditedDownstream) {
   const Dataset rows =
       range(4, {.override_num_blocks = 4}).map_batches(thrice).map_batches(add_one);
   EXPECT_EQ(ids_in(rows), Ids({1, 1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4}));
+}
+
+TEST_F(ApiTest, ABlockThatOnlyTheEngineHasIsNotCopied) {
+  const int64_t* made_at = nullptr;
+  const auto note = [&](Batch& batch) { made_at = batch.add_column<int64_t>("id").data(); };
+  const Batch first =
+      *range(5000, {1}).map_batches(note).iter_batches({.batch_size = 5000}).begin();
+  EXPECT_EQ(first.values<int64_t>("id").data(), made_at);
+}
+
+TEST_F(ApiTest, MemoryThatAFunctionKeepsMayBeUsedAgain) {
+  const auto reuse = [](const Batch& ids, const Yield& yield) {
+    Batch kept(1);
+    Batch exported(1);
+    const std::span<int64_t> one = kept.add_column<int64_t>("id");
+    const std::span<int64_t> other = exported.add_column<int64_t>("id");
+    DLManagedTensor* tensor = exported.to_dlpack("id");
+    one[0] = other[0] = ids.values<int64_t>("id")[0];
+    yield(kept);
+    yield(std::move(exported));
+    one[0] = other[0] = -1;
+    tensor->deleter(tensor);
+  };
+  EXPECT_EQ(ids_in(range(3, {3}).map_batches(reuse)), Ids({0, 0, 1, 1, 2, 2}));
 }
 
 class Model {

@@ -48,6 +48,21 @@ TEST_F(ApiTest, AnEqualSplitIsExactInEveryEpoch) {
   EXPECT_EQ(sorted(joined(read_in_threads(keeping))), ids_between(0, kRows + 2));
 }
 
+TEST_F(ApiTest, TheShareOfAnAbsentConsumerComesBackFromDisk) {
+  constexpr int64_t kManyRows = 3 * kBudget / 8;
+  const Dataset rows = range(kManyRows);
+  int64_t total = 0;
+  for (const DataIterator& shard : rows.streaming_split(2, {.equal = true})) {
+    for (const Batch& batch : shard.iter_batches({.batch_size = std::nullopt})) {
+      const auto ids = batch.values<int64_t>("id");
+      total += std::reduce(ids.begin(), ids.end());
+    }
+  }
+  EXPECT_EQ(total, kManyRows * (kManyRows - 1) / 2);
+  EXPECT_GT(rows.stats().spilled_bytes, 0);
+  EXPECT_EQ(warnings.size(), 1);
+}
+
 TEST_F(ApiTest, AStateGoesOnWithTheNextBatchAndTheEpochsAfter) {
   const BatchOptions options{.batch_size = 100, .local_shuffle_buffer_size = 500};
   const DataIterator whole = shuffled_rows().iterator();
