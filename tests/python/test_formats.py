@@ -306,7 +306,8 @@ def test_numpy_format_and_rows_do_not_import_pandas():
     program = """
 import sys, numpy as np
 from headrace.data._formats import exporter, to_block
-from headrace.data._udf import Chain, Udf
+from headrace.data._chain import Chain
+from headrace.data._udf import Udf
 
 block = to_block({"id": np.arange(4), "n": [1, None, 2, 3], "s": list("abcd"), "t": np.eye(4)})
 chain = Chain([

@@ -13,8 +13,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from headrace._native import core
+from headrace.data._chain import Chain
 from headrace.data._formats import exporter, rows_of
-from headrace.data._udf import Chain, Udf
+from headrace.data._udf import Udf
 
 NAN = float("nan")
 TEXT = ["a", "é\0b", None, "", "a"]

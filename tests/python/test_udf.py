@@ -12,8 +12,9 @@ import pyarrow as pa
 import pytest
 
 from headrace._native import core
+from headrace.data._chain import Chain, StageError
 from headrace.data._formats import rows_of, to_block
-from headrace.data._udf import Chain, StageError, Udf
+from headrace.data._udf import Udf
 from headrace.runtime import _job
 from headrace.runtime._objects import ObjectRef
 

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 
 from headrace._native import core
-from headrace.data._udf import Chain, StageError
+from headrace.data._chain import Chain, StageError
 from headrace.data.context import DataContext
 from headrace.runtime import _environment, _errors, _gpus
 
