@@ -20,8 +20,9 @@ from typing import Any
 
 from headrace.data._file_origins import WholeFiles
 from headrace.data._origins import FileSource, Provenance, Seed, Source
-from headrace.data._plan import Apply, Derived, Plan, Stored
+from headrace.data._plan import Apply, Derived, Plan
 from headrace.data._recipes import Recipe
+from headrace.data._stored import Stored
 
 _FILE_GROUPS = 16
 _LONGEST_SHOWN = 60

@@ -9,9 +9,10 @@ import pyarrow as pa
 
 from headrace._native import core
 from headrace.data import _formats
-from headrace.data._plan import Plan, Stored
+from headrace.data._plan import Plan
 from headrace.data._read import parts_of
 from headrace.data._stats import Record
+from headrace.data._stored import Stored
 from headrace.data.context import DataContext
 from headrace.data.dataset import MaterializedDataset
 

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple, TypeVar
 from headrace._native import core
 from headrace.data import _formats, _progress
 from headrace.data._handle import Handle
-from headrace.data._plan import Plan, Stored
+from headrace.data._plan import Plan
 from headrace.data._stats import Record
+from headrace.data._stored import Stored
 
 _T = TypeVar("_T")
 

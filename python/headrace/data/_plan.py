@@ -4,89 +4,25 @@ import dataclasses
 import inspect
 import os
 import pickle
-import re
-import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-import numpy as np
-
 from headrace._native import core
-from headrace.data import _checks, _retries
+from headrace.data import _checks
 from headrace.data._compute import ActorPoolStrategy, Workers
 from headrace.data._dealing import WHOLE, Dealing
 from headrace.data._handle import Handle
 from headrace.data._native_steps import NativeStep
 from headrace.data._origins import FileSource, Provenance, Seed, Source
 from headrace.data._recipes import Recipe
+from headrace.data._shipment import Shipment
+from headrace.data._stored import Stored
 from headrace.data._udf import Udf
 from headrace.data.context import DataContext
 from headrace.runtime import _gpus, _job, _notices, _pickling
 from headrace.runtime._environment import Environment
 
 _WORKER = "headrace.data._worker:serve"
-_LARGEST_MAILED = 4 << 20
-_ASYNC_CALLS = "headrace.data._async_calls"
-_PANDAS_FORMAT = "headrace.data._formats._pandas"
-
-
-@dataclasses.dataclass(frozen=True)
-class Stored:
-    name: str
-    store: Handle
-    blocks: int
-    rows: int
-    size: int
-    schema: bytes | None
-    shuffle: Seed | None = None
-    """For the order of its blocks."""
-    content: tuple[int, ...] = ()
-    """Tells it from a store of other rows."""
-    is_repartitioned: bool = False
-
-    @classmethod
-    def of(cls, name: str, address: str, writer: core.StoreWriter) -> "Stored":
-        store = writer.handle
-        if _job.is_cluster(address):
-            store = _job.session_at(address).share(store.id)
-        return cls(
-            name,
-            Handle(address, store),
-            writer.blocks,
-            *writer.describe(),
-            content=(writer.digest,),
-        )
-
-    @classmethod
-    def put(cls, name: str, blocks: Iterable[core.Batch], block_bytes: int) -> "Stored":
-        """Copies blocks into this job's engine, cut to about `block_bytes` unless that is 0."""
-        job = _job.current()
-        writer = core.StoreWriter(job.session)
-        for block in blocks:
-            writer.put(block, block_bytes)
-        return cls.of(name, job.address, writer)
-
-    def slice(self, first: int, rows: int) -> "Stored":
-        hold, blocks = self.store.session.slice(self.store.id, first, rows)
-        size = self.size * rows // max(self.rows, 1)
-        store = Handle(self.store.address, hold)
-        return dataclasses.replace(
-            self,
-            store=store,
-            blocks=blocks,
-            rows=rows,
-            size=size,
-            shuffle=None,
-            content=(*self.content, first),
-        )
-
-    def to_core(self, cores: int) -> core.Origin:
-        origin = core.Origin.stored(
-            self.name, self.store.id, self.blocks, self.rows, self.size, self.schema
-        )
-        if self.shuffle is None:
-            return origin
-        return core.with_block_shuffle(origin, core.Seed(*self.shuffle.to_core()))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -264,7 +200,7 @@ class Plan:
             start = origin.to_core(room.cores, inputs)
         else:
             start = origin.to_core(room.cores)
-        shipment = _Shipment(self.context, isinstance(room, core.Capacity), needs)
+        shipment = Shipment(self.context, isinstance(room, core.Capacity), needs)
         whole, bundle = (self.then(sink[0]), sink[1]) if sink else (self, None)
         plan = whole._fitted(start, room, shipment)
         outset = outset or self.next_outset()
@@ -297,9 +233,7 @@ class Plan:
         first = next(self.origins())
         return first.store.address if isinstance(first, Stored) else _job.current().address
 
-    def _fitted(
-        self, origin: core.Origin, room: "_Room", shipment: "_Shipment | None"
-    ) -> core.Plan:
+    def _fitted(self, origin: core.Origin, room: "_Room", shipment: Shipment | None) -> core.Plan:
         plan = self._within(room.gpus)
         gpus = plan._gpus_to_grow_into(room.gpus)
         return plan._to_core(origin, room.cores, gpus, shipment)
@@ -328,7 +262,7 @@ class Plan:
         origin: core.Origin,
         cores: int,
         gpus: float,
-        shipment: "_Shipment | None",
+        shipment: Shipment | None,
     ) -> core.Plan:
         return core.Plan(
             origin,
@@ -348,80 +282,7 @@ def _room_at(address: str) -> _Room:
     return session.capacity() if _job.is_cluster(address) else session
 
 
-@dataclasses.dataclass
-class _Shipment:
-    """What a plan's pickled functions refer to, and the modules that they are likely to import."""
-
-    context: DataContext
-    is_for_cluster: bool
-    needs: list[object] = dataclasses.field(default_factory=list)
-    preload: set[str] = dataclasses.field(default_factory=set)
-
-    def add(self, step: Apply) -> bytes:
-        retried = step.workers.retries.errors
-        if retried is None and isinstance(step.workers.strategy, ActorPoolStrategy):
-            retried = _retries.error_classes(
-                "actor_task_retry_on_errors", self.context.actor_task_retry_on_errors
-            )
-        try:
-            payload, held = _pickling.dumps(dataclasses.replace(step.udf, retried=retried or ()))
-        except Exception as error:
-            error.add_note(f"{step.name} runs in worker processes, so it must be picklable.")
-            raise
-        self.needs += held
-        self.preload.update(step.preload)
-        if step.udf.batch_format == "pandas":
-            self.preload.add(_PANDAS_FORMAT)
-        if step.udf.is_async:
-            self.preload.add(_ASYNC_CALLS)
-        if "torch" in sys.modules and _uses_torch(step.udf.fn, payload):
-            self.preload.add("torch")
-        if self.is_for_cluster and len(payload) > _LARGEST_MAILED:
-            payload, held = _pickling.dumps(_StoredPickle.of(payload))
-            self.needs += held
-        return payload
-
-
-@dataclasses.dataclass(frozen=True)
-class _StoredPickle:
-    """Unpickles as what its bytes hold, which go from node to node as rows do.
-
-    In a plan they would pass through the coordinator, once for each node in each pass.
-    """
-
-    rows: Stored
-
-    @classmethod
-    def of(cls, pickled: bytes) -> "_StoredPickle":
-        column = np.frombuffer(pickled, np.uint8)
-        block = core.Batch.from_columns(["bytes"], [column], len(column))
-        return cls(Stored.put("Function", [block], core.DEFAULT_BLOCK_BYTES))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _load_stored, (self.rows,)
-
-
-def _load_stored(rows: Stored) -> Any:
-    split = Plan(rows, (), DataContext()).split()
-    stream = core.Stream(split.session, split.id, 0, rows.rows, 1, False, False, 0, None)
-    try:
-        batch = stream.next()
-        column = None if batch is None else batch.numpy_views(False)[0]
-        assert column is not None
-        return pickle.loads(column.data)
-    finally:
-        stream.close()
-
-
-def _uses_torch(fn: object, payload: bytes) -> bool:
-    """A guess, from the pickle's strings or the module that it refers to. Only time is at stake."""
-    if re.search(rb"\x8c.torch[.\x94]", payload, re.DOTALL):
-        return True
-    home = getattr(fn, "__module__", None) or "__main__"
-    return home != "__main__" and hasattr(sys.modules.get(home), "torch")
-
-
-def _step_to_core(step: Step, cores: int, gpus: float, shipment: _Shipment | None) -> core.Step:
+def _step_to_core(step: Step, cores: int, gpus: float, shipment: Shipment | None) -> core.Step:
     """Pickles a function only for a shipment."""
     if isinstance(step, NativeStep):
         return step.to_core()

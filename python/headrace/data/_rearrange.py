@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 from headrace.data import _checks, _recipes
 from headrace.data._compute import workers_for
 from headrace.data._origins import Seed
-from headrace.data._plan import Derived, Plan, Stored
+from headrace.data._plan import Derived, Plan
 from headrace.data._recipes import Recipe
 from headrace.data._seeds import RandomSeedConfig, seed_of
+from headrace.data._stored import Stored
 from headrace.runtime import _notices
 
 if TYPE_CHECKING:

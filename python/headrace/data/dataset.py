@@ -14,13 +14,14 @@ from headrace.data._dealing import Dealing, Remainder
 from headrace.data._fingerprint import Fingerprint
 from headrace.data._origins import FileSource
 from headrace.data._pass import Pass, store
-from headrace.data._plan import Plan, Step, Stored
+from headrace.data._plan import Plan, Step
 from headrace.data._schema import Schema, describe, schema_of
 from headrace.data._seats import SplitSeat, count_rows, required
 from headrace.data._sinks import Sinks
 from headrace.data._splits import Splits
 from headrace.data._state import merged
 from headrace.data._stats import Record, Stats
+from headrace.data._stored import Stored
 from headrace.data._summaries import Summaries
 from headrace.data._transforms import Transforms
 from headrace.data._write import Writes

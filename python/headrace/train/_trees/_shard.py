@@ -10,8 +10,9 @@ import numpy as np
 from headrace._native import core
 from headrace.data import DataIterator
 from headrace.data._pass import Pass
-from headrace.data._plan import Plan, Stored
+from headrace.data._plan import Plan
 from headrace.data._stats import Record
+from headrace.data._stored import Stored
 from headrace.train._trees._columns import Column
 
 Matrix = np.ndarray[Any, np.dtype[np.float32]]
