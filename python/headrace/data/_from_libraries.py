@@ -13,7 +13,7 @@ from headrace.data._formats import _tensors
 from headrace.data._from_memory import from_arrow
 from headrace.data._origins import Provenance
 from headrace.data._python_source import FEWEST_BLOCKS, PythonSource, tasks_for
-from headrace.data._read import parts_of, readers_for
+from headrace.data._read_arguments import parts_of, readers_for
 from headrace.data.context import DataContext
 from headrace.data.dataset import Dataset
 from headrace.runtime import _job, _membership

@@ -10,7 +10,7 @@ import pyarrow as pa
 from headrace._native import core
 from headrace.data import _formats
 from headrace.data._plan import Plan
-from headrace.data._read import parts_of
+from headrace.data._read_arguments import parts_of
 from headrace.data._stats import Record
 from headrace.data._stored import Stored
 from headrace.data.context import DataContext

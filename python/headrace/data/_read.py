@@ -1,16 +1,16 @@
-"""Sources that are read when the dataset is used."""
+"""Sources that read ranges of numbers, and Parquet."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from headrace.data import _checks
-from headrace.data._compute import Workers, workers_for
+from headrace.data._compute import workers_for
 from headrace.data._file_origins import Parquet
-from headrace.data._find_files import HIVE, find_files
-from headrace.data._find_files import Paths as Paths
+from headrace.data._find_files import HIVE, Paths, find_files
 from headrace.data._native_steps import Columns
 from headrace.data._origins import Range
 from headrace.data._plan import Plan
+from headrace.data._read_arguments import parts_of, readers_for
 from headrace.data.dataset import Dataset
 from headrace.data.datasource.partitioning import Partitioning
 
@@ -24,22 +24,6 @@ _PARQUET_NOT_IMPLEMENTED = (
     "meta_provider",
     "read_dictionary",
 )
-
-
-def parts_of(parallelism: int, override_num_blocks: int | None) -> int:
-    """`parallelism` is Ray's older name for `override_num_blocks`."""
-    if override_num_blocks is None and parallelism != -1:
-        return _checks.optional_count("parallelism", parallelism)
-    return _checks.optional_count("override_num_blocks", override_num_blocks)
-
-
-def readers_for(
-    function: str, concurrency: int | None, given: dict[str, Any] | None, named: dict[str, Any]
-) -> Workers:
-    """Takes a reader's `ray_remote_args`, and those of them that it was passed by name."""
-    workers = workers_for(function, False, None, concurrency, {**(given or {}), **named})
-    _checks.refuse(function, num_gpus=workers.gpus or None)
-    return workers
 
 
 def range(

@@ -7,7 +7,7 @@ from typing import Any
 from headrace.data import _checks, _compute
 from headrace.data._compute import Compute, workers_for
 from headrace.data._python_source import PythonSource, tasks_for
-from headrace.data._read import parts_of
+from headrace.data._read_arguments import parts_of
 from headrace.data.context import DataContext
 from headrace.data.dataset import Dataset
 from headrace.data.datasource.datasource import Datasource, _checked_blocks

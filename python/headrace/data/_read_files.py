@@ -10,11 +10,10 @@ from headrace.data import _checks
 from headrace.data._file_origins import WholeFiles
 from headrace.data._find_files import Paths, find_files
 from headrace.data._plan import Apply, Plan
-from headrace.data._read import parts_of, readers_for
+from headrace.data._read_arguments import codec_in, parts_of, readers_for
 from headrace.data._udf import Udf
 from headrace.data.dataset import Dataset
 
-_CODECS = ("brotli", "bz2", "gzip", "lz4", "uncompressed", "zstd")
 _IMAGE_EXTENSIONS = ("png", "jpg", "jpeg", "tif", "tiff", "bmp", "gif")
 _USUAL_IMAGE_EXPANSION = 8
 
@@ -50,7 +49,7 @@ def read_binary_files(
     """
     _checks.refuse("read_binary_files", meta_provider=meta_provider)
     workers = readers_for("read_binary_files", concurrency, ray_remote_args, remote_args)
-    codec = _codec_in("arrow_open_stream_args", arrow_open_stream_args)
+    codec = codec_in("arrow_open_stream_args", arrow_open_stream_args)
     parts = parts_of(parallelism, override_num_blocks)
     files = find_files(
         "read_binary_files",
@@ -113,7 +112,7 @@ def read_images(
     from headrace.data import _images
 
     workers = readers_for("read_images", concurrency, ray_remote_args, remote_args)
-    codec = _codec_in("arrow_open_file_args", arrow_open_file_args)
+    codec = codec_in("arrow_open_file_args", arrow_open_file_args)
     parts = parts_of(parallelism, override_num_blocks)
     files = find_files(
         "read_images",
@@ -145,15 +144,3 @@ def read_images(
     udf = Udf("map_batches", "DecodeImage", decoder, "pyarrow")
     step = Apply(udf, 0, True, workers, (_images.__name__,), keeps_places=True)
     return Dataset(Plan(origin, (step,)))
-
-
-def _codec_in(name: str, arguments: Mapping[str, Any] | None) -> str | None:
-    """None leaves it to each file's extension. A `buffer_size` changes no result."""
-    for key in (arguments or {}).keys() - {"compression", "buffer_size"}:
-        raise TypeError(f"{name} has an unexpected key {key!r}")
-    codec = (arguments or {}).get("compression")
-    if codec is None or codec == "detect":
-        return None
-    if codec not in _CODECS:
-        raise ValueError(f"{name}: compression must be one of {', '.join(_CODECS)}, not {codec!r}")
-    return str(codec)

@@ -10,8 +10,8 @@ from headrace.data import _checks
 from headrace.data._find_files import Paths
 from headrace.data._npy import Npy
 from headrace.data._python_source import task_bytes
+from headrace.data._read_arguments import codec_in
 from headrace.data._read_custom import read_datasource
-from headrace.data._read_files import _codec_in
 from headrace.data.block import Block, BlockMetadata
 from headrace.data.context import DataContext
 from headrace.data.dataset import Dataset
@@ -58,7 +58,7 @@ def read_numpy(
         _checks.integer("max_header_size", header_bytes, 1),
         filesystem=filesystem,
         open_stream_args={
-            "compression": _codec_in("arrow_open_stream_args", arrow_open_stream_args)
+            "compression": codec_in("arrow_open_stream_args", arrow_open_stream_args)
         },
         meta_provider=meta_provider,
         partition_filter=partition_filter,

@@ -9,8 +9,7 @@ from headrace.data import _checks
 from headrace.data._find_files import HIVE, Paths, find_files
 from headrace.data._origins import FileSource
 from headrace.data._plan import Plan
-from headrace.data._read import parts_of, readers_for
-from headrace.data._read_files import _codec_in
+from headrace.data._read_arguments import codec_in, parts_of, readers_for
 from headrace.data._text_options import Settings, csv_settings, iconv_name, json_settings
 from headrace.data.dataset import Dataset
 
@@ -212,7 +211,7 @@ def _read(
         workers=readers_for(function, concurrency, None, remote_args),
         kind=kind,
         settings=settings,
-        codec=_codec_in("arrow_open_stream_args", stream_arguments),
+        codec=codec_in("arrow_open_stream_args", stream_arguments),
         encoding=iconv_name(encoding),
         longest_record=min(longest_record, _LONGEST_RECORD),
         files=find_files(function, **finding),

@@ -10,9 +10,8 @@ import pyarrow as pa
 
 from headrace.data._find_files import Paths
 from headrace.data._plan import Apply
-from headrace.data._read import readers_for
+from headrace.data._read_arguments import codec_in, readers_for
 from headrace.data._read_custom import read_datasource
-from headrace.data._read_files import _codec_in
 from headrace.data._udf import Udf
 from headrace.data._webdataset_decoding import Decoder, Sample, functions_in, table_of_samples
 from headrace.data.context import DataContext
@@ -68,7 +67,7 @@ def read_webdataset(
         bool(verbose_open),
         filesystem=filesystem,
         open_stream_args={
-            "compression": _codec_in("arrow_open_stream_args", arrow_open_stream_args)
+            "compression": codec_in("arrow_open_stream_args", arrow_open_stream_args)
         },
         meta_provider=meta_provider,
         partition_filter=partition_filter,

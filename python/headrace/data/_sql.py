@@ -10,7 +10,7 @@ from headrace.data import _checks
 from headrace.data._formats import _arrow
 from headrace.data._internal.execution.interfaces import TaskContext
 from headrace.data._origins import Provenance
-from headrace.data._read import parts_of
+from headrace.data._read_arguments import parts_of
 from headrace.data._read_custom import read_datasource
 from headrace.data.block import Block, BlockAccessor, BlockMetadata
 from headrace.data.dataset import Dataset
