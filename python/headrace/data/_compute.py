@@ -93,6 +93,8 @@ class ActorPoolStrategy:
 
 Compute = TaskPoolStrategy | ActorPoolStrategy | str | None
 Concurrency = int | tuple[int, ...] | None
+Placement = tuple[Compute, Concurrency, dict[str, Any]]
+"""The last arguments of `workers_for`."""
 
 
 @dataclasses.dataclass(frozen=True)

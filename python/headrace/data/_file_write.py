@@ -62,7 +62,7 @@ class FileWrite:
             num_gpus=self._workers.gpus or None,
             retry_exceptions=bool(self._workers.retries.errors),
         )
-        self._mode = _save_mode(mode)
+        self._mode = save_mode(mode)
         self._folder = _storage.locate(path, filesystem)
         self._is_node_local = _storage.is_node_local(path)
         self._creates_folder = bool(creates_folder)
@@ -113,7 +113,7 @@ class FileWrite:
     ) -> None:
         """`settings` are those of the format, which a run that resumes must keep."""
         folder, resume = self._folder, self._resume
-        if (not resume or resume.is_first) and not _is_wanted(folder, self._mode, bool(resume)):
+        if (not resume or resume.is_first) and not is_wanted(folder, self._mode, self._is_taken):
             return
         sizes = cut.settings()
         if resume and not resume.prepare(plan, record, {**self._settings, **sizes, **settings}):
@@ -152,8 +152,12 @@ class FileWrite:
                 resume.for_engine(has_least) if resume else None,
             )
 
+    def _is_taken(self) -> bool:
+        # A run that was killed before its first log may have left an empty folder.
+        return core.is_taken(self._folder.spec(), self._folder.path, bool(self._resume))
 
-def _save_mode(mode: SaveMode | str) -> SaveMode:
+
+def save_mode(mode: SaveMode | str) -> SaveMode:
     try:
         mode = SaveMode(mode.lower() if isinstance(mode, str) else mode)
     except ValueError:
@@ -165,11 +169,9 @@ def _save_mode(mode: SaveMode | str) -> SaveMode:
     return mode
 
 
-def _is_wanted(folder: _storage.Location, mode: SaveMode, resumes: bool) -> bool:
-    if mode in (SaveMode.APPEND, SaveMode.OVERWRITE):
-        return True
-    # A run that was killed before its first log may have left an empty folder.
-    if not core.is_taken(folder.spec(), folder.path, resumes):
+def is_wanted(folder: _storage.Location, mode: SaveMode, is_taken: Callable[[], bool]) -> bool:
+    """Applies a mode. It asks whether the folder is taken only where that matters."""
+    if mode in (SaveMode.APPEND, SaveMode.OVERWRITE) or not is_taken():
         return True
     if mode is not SaveMode.IGNORE:
         raise ValueError(

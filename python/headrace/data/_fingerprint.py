@@ -10,6 +10,7 @@ import functools
 import hashlib
 import inspect
 import itertools
+import json
 import numbers
 import os
 import re
@@ -78,6 +79,11 @@ def _changed_step(old: dict[str, Any], new: dict[str, Any]) -> str | None:
 def digest(value: object) -> str:
     text = value if isinstance(value, bytes) else ascii(value).encode()
     return "#" + hashlib.blake2s(text, digest_size=4).hexdigest()
+
+
+def checksum(record: Mapping[str, Any]) -> str:
+    """By this a saved state or a write's log is known to be whole."""
+    return digest(json.dumps(record, sort_keys=True))
 
 
 def _sources(plan: Plan) -> Iterator[Provenance]:

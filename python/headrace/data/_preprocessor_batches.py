@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from headrace.data._formats import _arrow, _columns, _infer, _tensors
-from headrace.data._formats._import import describe
+from headrace.data._formats._import import describe, is_frame
 from headrace.data._formats._to_numpy import Access, to_numpy
 
 if TYPE_CHECKING:
@@ -20,10 +20,6 @@ if TYPE_CHECKING:
 
 _BARE_ARRAY = "__value__"
 """Ray's name for the column of a batch that is one ndarray."""
-
-
-def is_frame(data: Any) -> bool:
-    return "pandas" in sys.modules and isinstance(data, sys.modules["pandas"].DataFrame)
 
 
 def convert(data: Any, form: str) -> Any:
@@ -100,13 +96,17 @@ def table_of(columns: Mapping[str, Any], nan_is_null: bool) -> pa.Table:
         try:
             array, metadata = _array(_checked(name, values), nan_is_null)
         except _infer.NoArrowTypeError:
-            raise TypeError(
-                f'Column "{name}" holds values that Arrow has no type for, or a mixture of types. '
-                "Convert them to one type, such as str."
-            ) from None
+            raise untyped_error(name) from None
         fields.append(pa.field(name, array.type, metadata=metadata))
         arrays.append(array)
     return pa.Table.from_arrays(arrays, schema=pa.schema(fields))
+
+
+def untyped_error(name: str) -> TypeError:
+    return TypeError(
+        f'Column "{name}" holds values that Arrow has no type for, or a mixture of types. '
+        "Convert them to one type, such as str."
+    )
 
 
 def _array(values: Any, nan_is_null: bool) -> tuple[Any, dict[bytes, bytes] | None]:

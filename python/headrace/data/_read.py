@@ -11,6 +11,7 @@ from headrace.data._native_steps import Columns
 from headrace.data._origins import Range
 from headrace.data._plan import Plan
 from headrace.data._read_arguments import parts_of, readers_for
+from headrace.data._schema import arrow_schema
 from headrace.data.dataset import Dataset
 from headrace.data.datasource.partitioning import Partitioning
 
@@ -149,11 +150,7 @@ def read_parquet(
 
 
 def _encoded_schema(schema: Any) -> bytes:
-    import pyarrow as pa
-
-    schema = getattr(schema, "base_schema", schema)
-    if not isinstance(schema, pa.Schema):
-        raise TypeError(f"schema must be a pyarrow.Schema, not {schema!r}")
+    schema = arrow_schema(schema)
     _checks.column_names("schema", schema.names)
     return bytes(schema.remove_metadata().serialize())
 

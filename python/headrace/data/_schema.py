@@ -38,6 +38,14 @@ def schema_of(empty: core.Batch | None) -> Schema | None:
     return None if empty is None else Schema(pa.schema(empty))
 
 
+def arrow_schema(given: object) -> pa.Schema:
+    """Takes a `schema=` argument, which may also be a dataset's."""
+    schema = getattr(given, "base_schema", given)
+    if not isinstance(schema, pa.Schema):
+        raise TypeError(f"schema must be a pyarrow.Schema, not {schema!r}")
+    return schema
+
+
 def describe(kind: pa.DataType) -> str:
     if isinstance(kind, pa.FixedShapeTensorType):
         return f"tensor<{kind.value_type}, shape={tuple(kind.shape)}>"

@@ -3,14 +3,13 @@
 import base64
 import copy
 import dataclasses
-import json
 import zlib
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from headrace._native import core
 from headrace.data._dealing import Dealing
-from headrace.data._fingerprint import Fingerprint, digest
+from headrace.data._fingerprint import Fingerprint, checksum
 
 VERSION = 1
 
@@ -32,7 +31,10 @@ class State:
         }
         if self.before is not None:
             state["epoch_before"] = _position_to_dict(self.before)
-        return state | {"check": _check(state), "pipeline": copy.deepcopy(fingerprint.description)}
+        return state | {
+            "check": checksum(state),
+            "pipeline": copy.deepcopy(fingerprint.description),
+        }
 
     @classmethod
     def from_dict(cls, state: Any, fingerprint: Fingerprint) -> "State":
@@ -47,7 +49,7 @@ class State:
             )
         try:
             body = {key: state[key] for key in state.keys() - {"check", "pipeline"}}
-            if _check(body) != state["check"]:
+            if checksum(body) != state["check"]:
                 raise KeyError("check")
             change = fingerprint.difference(state["pipeline"])
         except (KeyError, TypeError, AttributeError, ValueError):
@@ -90,10 +92,6 @@ def merged(states: Iterable[Any], fingerprint: Fingerprint) -> core.Outset:
     return core.merge_positions(
         [each for state in loaded for each in (state.position, state.before) if each is not None]
     )
-
-
-def _check(state: Mapping[str, Any]) -> str:
-    return digest(json.dumps(state, sort_keys=True))
 
 
 def _position_to_dict(position: core.Position) -> dict[str, Any]:

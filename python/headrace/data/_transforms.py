@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from headrace.data import _checks, _formats
 from headrace.data._column_transforms import ColumnTransforms
-from headrace.data._compute import Compute, Concurrency, workers_for
+from headrace.data._compute import Compute, Concurrency, Placement, workers_for
 from headrace.data._native_steps import Limit
 from headrace.data._plan import Apply
 from headrace.data._udf import Udf
@@ -149,7 +149,7 @@ class Transforms(ColumnTransforms):
         kind: Literal["map_batches", "map", "flat_map", "filter"],
         fn: Function | None,
         arguments: tuple[Any, Any, Any, Any],
-        placement: tuple[Compute, Concurrency, dict[str, Any]],
+        placement: Placement,
         batch_rows: int = 0,
         keeps_rows: bool = False,
         batch_format: str = "numpy",

@@ -11,6 +11,7 @@ from headrace.data._file_write import FileWrite, file_sizes
 from headrace.data._native_steps import Columns
 from headrace.data._parquet_options import parquet_options
 from headrace.data._plan import Plan
+from headrace.data._schema import arrow_schema
 from headrace.data._stats import Record
 from headrace.data._write_resume import settings_of
 from headrace.data.datasource import FilenameProvider, SaveMode
@@ -253,10 +254,6 @@ def _encoded(schema: "pa.Schema | None") -> tuple[bytes | None, str | None]:
     """Also returns it in words, which stay the same from one release of Arrow to the next."""
     if schema is None:
         return None, None
-    import pyarrow as pa
-
-    schema = getattr(schema, "base_schema", schema)
-    if not isinstance(schema, pa.Schema):
-        raise TypeError(f"schema must be a pyarrow.Schema, not {schema!r}")
+    schema = arrow_schema(schema)
     fields = (f"{f.name}: {f.type}{'' if f.nullable else ' not null'}" for f in schema)
     return bytes(schema.serialize()), ", ".join(fields)

@@ -6,7 +6,7 @@ from typing import Any
 
 from headrace import _storage
 from headrace._native import core
-from headrace.data._fingerprint import digest
+from headrace.data._fingerprint import checksum
 
 VERSION = 1
 
@@ -40,7 +40,7 @@ class Log:
             "files": [_as_dict(file, _FILE_KEYS) for file in progress.files],
             "saved_rows": [_as_dict(file, _SAVED_ROWS_KEYS) for file in progress.saved_rows],
         }
-        return json.dumps(body | {"check": _check(body)})
+        return json.dumps(body | {"check": checksum(body)})
 
 
 def position_of(state: dict[str, Any]) -> str:
@@ -81,7 +81,7 @@ def _decoded(file: core.LogFile, folder: _storage.Location) -> Log | None:
             f"Cannot resume the write to {folder.name}: its log has format version {version}, and "
             f"this Headrace reads up to {VERSION}. Upgrade Headrace."
         )
-    if body.pop("check", None) != _check(body):
+    if body.pop("check", None) != checksum(body):
         return None
     progress = core.WriteProgress()
     progress.number = file.number
@@ -96,7 +96,3 @@ def _decoded(file: core.LogFile, folder: _storage.Location) -> Log | None:
 
 def _as_dict(file: core.LoggedFile, keys: tuple[str, ...]) -> dict[str, Any]:
     return {key: getattr(file, key) for key in keys}
-
-
-def _check(body: dict[str, Any]) -> str:
-    return digest(json.dumps(body, sort_keys=True))

@@ -2,7 +2,6 @@
 
 import dataclasses
 import enum
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, Union
 
@@ -13,6 +12,7 @@ from headrace._native import core
 from headrace.data import _formats
 from headrace.data._formats import _arrow
 from headrace.data._formats._arrow import NDArray
+from headrace.data._formats._import import is_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -75,7 +75,7 @@ class BlockAccessor:
             block = pa.ipc.open_stream(block).read_all()
         elif isinstance(block, pa.RecordBatch):
             block = pa.Table.from_batches([block])
-        if not isinstance(block, pa.Table) and not _is_frame(block):
+        if not isinstance(block, pa.Table) and not is_frame(block):
             raise TypeError(
                 f"A block is a pyarrow Table or a pandas DataFrame, not {type(block).__name__}. "
                 "BlockAccessor.batch_to_block() makes one of a dict of columns."
@@ -85,7 +85,7 @@ class BlockAccessor:
     @staticmethod
     def batch_to_block(batch: DataBatch, block_type: BlockType | None = None) -> Block:
         """A dict of columns becomes a table. By default, a table or a frame stays what it is."""
-        if _is_frame(batch) and block_type is not BlockType.ARROW:
+        if is_frame(batch) and block_type is not BlockType.ARROW:
             return batch
         block = _formats.to_block(batch)
         return _formats.exporter("pandas" if block_type is BlockType.PANDAS else "pyarrow")(block)
@@ -97,7 +97,7 @@ class BlockAccessor:
         return DelegatingBlockBuilder()
 
     def block_type(self) -> BlockType:
-        return BlockType.PANDAS if _is_frame(self._block) else BlockType.ARROW
+        return BlockType.PANDAS if is_frame(self._block) else BlockType.ARROW
 
     def num_rows(self) -> int:
         return len(self._block)
@@ -109,7 +109,7 @@ class BlockAccessor:
         return self.to_arrow().schema
 
     def column_names(self) -> list[str]:
-        return list(self._block.columns if _is_frame(self._block) else self._block.column_names)
+        return list(self._block.columns if is_frame(self._block) else self._block.column_names)
 
     def get_metadata(self, input_files: Sequence[str] | None = None, **stats: Any) -> BlockMetadata:
         return BlockMetadata(self.num_rows(), self.size_bytes(), input_files=input_files)
@@ -124,10 +124,10 @@ class BlockAccessor:
     to_default = to_block
 
     def to_arrow(self) -> pa.Table:
-        return _arrow.table_of(self._batch()) if _is_frame(self._block) else self._block
+        return _arrow.table_of(self._batch()) if is_frame(self._block) else self._block
 
     def to_pandas(self) -> "pd.DataFrame":
-        return self._block if _is_frame(self._block) else _formats.exporter("pandas")(self._batch())
+        return self._block if is_frame(self._block) else _formats.exporter("pandas")(self._batch())
 
     def to_numpy(self, columns: str | Sequence[str] | None = None) -> Any:
         """Returns one array for a column's name, and otherwise a dict of them."""
@@ -143,17 +143,17 @@ class BlockAccessor:
         return convert[_formats.check_format(batch_format)]()
 
     def slice(self, start: int, end: int, copy: bool = False) -> Block:
-        if copy or _is_frame(self._block):
+        if copy or is_frame(self._block):
             return self.take(np.arange(*slice(start, end).indices(self.num_rows())))
         return self._block[start:end]
 
     def take(self, indices: Sequence[int] | NDArray) -> Block:
         taken = self._block.take(np.asarray(indices, np.int64))
-        return taken.reset_index(drop=True) if _is_frame(taken) else taken
+        return taken.reset_index(drop=True) if is_frame(taken) else taken
 
     def select(self, columns: Sequence[str]) -> Block:
         names = self._known(columns)
-        return self._block[names] if _is_frame(self._block) else self._block.select(names)
+        return self._block[names] if is_frame(self._block) else self._block.select(names)
 
     def drop(self, columns: Sequence[str]) -> Block:
         dropped = self._known(columns)
@@ -161,13 +161,13 @@ class BlockAccessor:
 
     def rename_columns(self, columns_rename: Mapping[str, str]) -> Block:
         self._known(list(columns_rename))
-        if _is_frame(self._block):
+        if is_frame(self._block):
             return self._block.rename(columns=columns_rename)
         return self._block.rename_columns(dict(columns_rename))
 
     def fill_column(self, name: str, value: Any) -> Block:
         """Adds or replaces a column that has `value` in every row."""
-        if _is_frame(self._block):
+        if is_frame(self._block):
             return self._block.assign(**{name: value})
         column = pa.repeat(value, self.num_rows())
         if (index := self._block.schema.get_field_index(name)) < 0:
@@ -206,8 +206,3 @@ class BlockAccessor:
 
     def _batch(self) -> core.Batch:
         return _formats.to_block(self._block)
-
-
-def _is_frame(value: object) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(value, pandas.DataFrame)

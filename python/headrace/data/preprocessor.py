@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 import cloudpickle
 
 from headrace.data import _checks, _preprocessor_batches
+from headrace.data._formats._import import is_frame
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -213,7 +214,7 @@ class Preprocessor:
     def _transform_batch(self, data: Any) -> Any:
         form = self._determine_transform_to_use()
         result = getattr(self, _METHODS[form])(_preprocessor_batches.convert(data, form))
-        if form == "arrow" and _preprocessor_batches.is_frame(data):
+        if form == "arrow" and is_frame(data):
             result = _preprocessor_batches.convert(result, "pandas")
             return result.set_axis(data.index) if len(result) == len(data) else result
         return result

@@ -6,15 +6,13 @@ from typing import Any
 
 import pyarrow.compute as pc
 
-from headrace.data._compute import Compute, Concurrency, workers_for
+from headrace.data._compute import Placement, workers_for
 from headrace.data._expr.expr import Expr, as_expr, calls_of
 from headrace.data._expr.text import parse
 from headrace.data._expr.udfs import Call, Caller
 from headrace.data._native_steps import Columns, Filter, WithColumns
 from headrace.data._plan import Apply, Step
 from headrace.data._udf import Udf
-
-Placement = tuple[Compute, Concurrency, dict[str, Any]]
 
 
 def filter_steps(condition: Any, placement: Placement) -> list[Step]:

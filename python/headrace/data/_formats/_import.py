@@ -63,6 +63,12 @@ def take_back(value: Any, loan: Loan, *, nan_is_null: bool = False) -> Columns |
     )
 
 
+def is_frame(value: object) -> bool:
+    """It does not import pandas."""
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(value, pandas.DataFrame)
+
+
 def describe(value: Any) -> str:
     return "None" if value is None else f"a value of type {type(value).__name__}"
 

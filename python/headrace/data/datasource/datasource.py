@@ -7,8 +7,9 @@ import pyarrow as pa
 
 from headrace.data import _formats
 from headrace.data._formats import _arrow
+from headrace.data._formats._import import is_frame
 from headrace.data._origins import Provenance, Seed
-from headrace.data.block import Block, BlockMetadata, _is_frame
+from headrace.data.block import Block, BlockMetadata
 from headrace.data.context import DataContext
 
 
@@ -47,7 +48,7 @@ class ReadTask:
 
 def _checked_blocks(maker: str, blocks: Any) -> Iterable[Block]:
     """One block can be iterated too, and would give its columns."""
-    is_one = isinstance(blocks, pa.Table | pa.RecordBatch | Mapping) or _is_frame(blocks)
+    is_one = isinstance(blocks, pa.Table | pa.RecordBatch | Mapping) or is_frame(blocks)
     if is_one or not isinstance(blocks, Iterable):
         raise TypeError(
             f"{maker} must yield blocks or return a list of them, not {type(blocks).__name__}. "

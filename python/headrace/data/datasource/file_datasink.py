@@ -1,6 +1,7 @@
 """The bases of a sink that writes files in a format of your own."""
 
 import contextlib
+import functools
 import os
 import posixpath
 from collections.abc import Iterable, Mapping
@@ -12,13 +13,12 @@ import pyarrow.fs
 from headrace import _storage
 from headrace.data import _checks, _shaping
 from headrace.data._file_names import file_names
-from headrace.data._file_write import _save_mode
+from headrace.data._file_write import is_wanted, save_mode
 from headrace.data._internal.execution.interfaces import TaskContext
 from headrace.data.block import Block, BlockAccessor
 from headrace.data.datasource import _staging
 from headrace.data.datasource._writing import FilenameProvider, SaveMode
 from headrace.data.datasource.datasink import Datasink, WriteResult
-from headrace.runtime import _notices
 
 
 class _FileDatasink(Datasink[None]):
@@ -46,7 +46,7 @@ class _FileDatasink(Datasink[None]):
         self.filename_provider = filename_provider or FilenameProvider(dataset_uuid, file_format)
         self.dataset_uuid = dataset_uuid
         self.file_format = file_format
-        self.mode = _save_mode(mode)
+        self.mode = save_mode(mode)
         self.has_created_dir = False
         self._staging: _staging.Staging | None = None
         self._old: dict[str, Any] | None = None
@@ -97,16 +97,10 @@ class _FileDatasink(Datasink[None]):
         """Returns whether there is anything to do. This and the next two may be repeated."""
         if self._staging is not None:
             return True
-        mode, name = _save_mode(self.mode), self._location.name
+        mode, name = save_mode(self.mode), self._location.name
         self._skip_write = False
-        if mode not in (SaveMode.APPEND, SaveMode.OVERWRITE) and _staging.is_taken(
-            self.filesystem, self.path
-        ):
-            if mode is not SaveMode.IGNORE:
-                raise ValueError(
-                    f"Path {name} already exists. Pass mode='append', 'overwrite' or 'ignore'."
-                )
-            _notices.warn(f"Nothing was written: {name} already exists.")
+        is_taken = functools.partial(_staging.is_taken, self.filesystem, self.path)
+        if not is_wanted(self._location, mode, is_taken):
             self._skip_write = True
             return False
         kind = self.filesystem.get_file_info(self.path).type

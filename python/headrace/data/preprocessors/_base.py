@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import pyarrow as pa
 
 from headrace.data import _checks, _preprocessor_batches
+from headrace.data._formats._import import is_frame
 from headrace.data.preprocessor import SerializablePreprocessorBase
 from headrace.data.preprocessors._column import Column, unknown
 from headrace.data.preprocessors._statistics import Measured, Statistic, measure
@@ -68,7 +69,7 @@ class Builtin(SerializablePreprocessorBase):
         if isinstance(data, pa.Table):  # pandas would not show all its inputs exactly
             form = "arrow" if self._returns_tables else "pandas"
             return _preprocessor_batches.convert(self._transform_arrow(data), form)
-        if self._returns_tables and not _preprocessor_batches.is_frame(data):
+        if self._returns_tables and not is_frame(data):
             return self._transform_arrow(_preprocessor_batches.convert(data, "arrow"))
         return self._transform_pandas(_preprocessor_batches.convert(data, "pandas"))
 

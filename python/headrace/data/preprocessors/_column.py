@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from headrace.data._formats import _arrow, _pickled, _tensors
 from headrace.data._formats._arrow import NDArray
+from headrace.data._preprocessor_batches import untyped_error
 from headrace.exceptions import UnknownColumnError
 
 _MOST_NAMES_SHOWN = 20
@@ -52,10 +53,7 @@ class Column:
             raise unknown(name, schema.names)
         field, chunks = schema.field(index), _arrow.chunks_of(table.column(index))
         if _pickled.is_pickled(field):
-            raise TypeError(
-                f'Column "{name}" holds values that Arrow has no type for, or a mixture of types. '
-                "Convert them to one type, such as str."
-            )
+            raise untyped_error(name)
         return cls(field, chunks[0] if len(chunks) == 1 else pa.concat_arrays(chunks))
 
     @property
