@@ -7,7 +7,7 @@ from headrace.data import _checks, _retries
 from headrace.runtime import _gpus, _job
 
 # Where and how eagerly Ray would place a task.
-_HINTS = {
+HINTS = {
     "fallback_strategy",
     "label_selector",
     "max_calls",
@@ -179,7 +179,7 @@ def workers_for(
     concurrency: Concurrency,
     remote_args: dict[str, Any],
 ) -> Workers:
-    for name in remote_args.keys() - _HINTS - _NOT_IMPLEMENTED - _IMPLEMENTED:
+    for name in remote_args.keys() - HINTS - _NOT_IMPLEMENTED - _IMPLEMENTED:
         raise TypeError(f"{function}() got an unexpected keyword argument {name!r}")
     _checks.refuse(function, **{name: remote_args.get(name) or None for name in _NOT_IMPLEMENTED})
     gpus = _gpus.checked(remote_args.get("num_gpus") or 0, "num_gpus")

@@ -41,7 +41,7 @@ def find_files(
     With `compressed`, an extension such as "csv" also finds x.csv.gz.
     """
     seed = _seed_of(function_name, shuffle)
-    parser = _parser_for(partitioning, filesystem)
+    parser = parser_for(partitioning, filesystem)
     if partition_filter is not None and not callable(partition_filter):
         raise TypeError(f"partition_filter must be a PathPartitionFilter: {partition_filter!r}")
     storage, roots = _storage.locate_all(_as_list(paths), filesystem)
@@ -95,7 +95,7 @@ def _seed_of(function_name: str, shuffle: Any) -> Seed | None:
     return Seed(None)
 
 
-def _parser_for(partitioning: Any, filesystem: Any) -> PathPartitionParser | None:
+def parser_for(partitioning: Any, filesystem: Any) -> PathPartitionParser | None:
     if partitioning is None:
         return None
     if isinstance(partitioning, str):

@@ -124,7 +124,11 @@ def _steps(plan: Plan, is_mixed: bool = False) -> Iterator[dict[str, Any]]:
 
 
 def _concurrency(plan: Plan) -> str:
-    """A streaming shuffle may read tasks side by side only by default, and that sets its order."""
+    """A streaming shuffle may read tasks side by side only by default, and that sets its order.
+
+    This follows `lanes_for` in src/plan/planner.cc. It does not ask the planner, since saved states
+    hold these three words.
+    """
     functions = [step for step in plan.steps if isinstance(step, Apply)]
     if not isinstance(plan.origin, Source) or any(step.batch_rows for step in functions):
         return "any"

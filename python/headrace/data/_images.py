@@ -16,7 +16,7 @@ from headrace.data._formats._arrow import NDArray
 from headrace.data.context import DataContext
 
 # Pillow goes by a file's contents, and for some other formats it would run an outside program.
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
+FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
 
 PATH = ""
 """The column that holds each file's path."""
@@ -71,7 +71,7 @@ class Decoder:
                 images, nbytes = [], 0
 
     def _decode(self, contents: bytes) -> NDArray:
-        image: Image.Image = Image.open(io.BytesIO(contents), formats=_FORMATS)
+        image: Image.Image = Image.open(io.BytesIO(contents), formats=FORMATS)
         if self._size is not None and image.size != self._size:
             image = image.resize(self._size, Image.Resampling.BILINEAR)
         if self._mode is not None and image.mode != self._mode:
@@ -86,5 +86,5 @@ class Decoder:
         name = without_secrets(self._prefix + os.fsdecode(path.as_buffer().to_pybytes()))
         reason = str(error)
         if isinstance(error, UnidentifiedImageError):
-            reason = f"it is not in any of the formats {', '.join(_FORMATS)}"
+            reason = f"it is not in any of the formats {', '.join(FORMATS)}"
         return ValueError(f"cannot read {name} as an image: {reason}")

@@ -109,10 +109,6 @@ class Pass:
     def session(self) -> core.Session:
         return self._split.session
 
-    @property
-    def address(self) -> str:
-        return self._split.address
-
     def position(self) -> core.Position | None:
         """Returns where the user is, also after the pass. None if it never reached the engine."""
         ledger = self.stream.ledger

@@ -19,7 +19,7 @@ _REMOTE_ARGS = {
     "num_cpus",
     "num_gpus",
     "runtime_env",
-    *_compute._HINTS,
+    *_compute.HINTS,
 } - {"name"}
 
 

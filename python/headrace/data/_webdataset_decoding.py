@@ -105,9 +105,9 @@ def _value_of(extension: str, data: bytes, keeps_pil: bool) -> Any:
     if extension in _IMAGES:
         from PIL import Image
 
-        from headrace.data._images import _FORMATS
+        from headrace.data._images import FORMATS
 
-        image = Image.open(io.BytesIO(data), formats=_FORMATS)
+        image = Image.open(io.BytesIO(data), formats=FORMATS)
         return image.copy() if keeps_pil else np.asarray(image)
     if extension in _PICKLES:
         raise ValueError(

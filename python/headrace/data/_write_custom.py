@@ -24,11 +24,9 @@ from headrace.data._stats import Record
 from headrace.data.context import DataContext
 from headrace.data.datasource.datasink import Datasink, WriteResult
 from headrace.data.datasource.file_datasink import _FileDatasink
-from headrace.runtime import _objects, _options, _pickling
+from headrace.runtime import _gpus, _objects, _options, _pickling
 from headrace.runtime._environment import Environment
 from headrace.runtime._functions import RemoteFunction
-
-_DEVICES = "CUDA_VISIBLE_DEVICES"
 
 
 class Write:
@@ -159,7 +157,7 @@ class _Writer:
         try:
             self.environment.apply(max(int(self.workers.cpus), 1))
             if self.workers.gpus:
-                os.environ[_DEVICES] = usual.variables[_DEVICES]
+                os.environ[_gpus.VARIABLE] = usual.variables[_gpus.VARIABLE]
             sink, context = pickle.loads(self.pickled)
             DataContext._set_current(context)
             return sink.write(iter(tables), task)

@@ -58,7 +58,7 @@ class CheckpointConfig:
 class FailureConfig:
     """Restarts all the workers from the last checkpoint, up to `max_failures` times; -1 is always.
 
-    The fields about controllers and preemption have no effect on one machine.
+    The fields about controllers and preemption have no effect.
 
     >>> from headrace.train import FailureConfig, RunConfig
     >>> RunConfig(failure_config=FailureConfig(max_failures=3)).failure_config.max_failures

@@ -1,6 +1,6 @@
 """Conversion between the engine's blocks and what users see. docs/types.md has the rules.
 
-Only `_pandas` and `_tensor_array` import pandas, and they are imported when first needed.
+`_pandas`, `_tensor_array` and `_tensor_math` import pandas, so they are imported when first needed.
 """
 
 from headrace.data._formats._export import check_format, exporter

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from headrace.data import _checks, _formats, _shaping, _worker_files
-from headrace.data._find_files import Paths, _parser_for, find_files
+from headrace.data._find_files import Paths, find_files, parser_for
 from headrace.data._formats import _arrow
 from headrace.data._origins import Provenance
 from headrace.data.block import Block, BlockMetadata
@@ -75,7 +75,7 @@ class FileBasedDatasource(Datasource):
         self.__storage = files.storage
         self.__paths = self._provenance.paths
         self.__sizes = _worker_files.likely_sizes(files.storage, self.__paths)
-        self.__parser = _parser_for(partitioning, filesystem)
+        self.__parser = parser_for(partitioning, filesystem)
         self.__partitions = files.listing.label_names[: -1 if include_paths else None]
 
     def _read_stream(self, f: pa.NativeFile, path: str) -> Iterable[Block]:
