@@ -17,9 +17,7 @@ from headrace.runtime._environment import variables_set
 from headrace.runtime._lifecycle import LoggingConfig
 
 _BUDGET = "HEADRACE_BUDGET"
-_SUBMITTED = "RAY_JOB_CONFIG_JSON_ENV_VAR"  # what `ray job submit` was given
 _ATTRIBUTES = "additional_log_standard_attrs"
-_HOOK = "worker_process_setup_hook"
 
 _rays_init = ray._private.worker.init  # `ray.init` may be ours
 _rays_disconnect = ray._private.worker.disconnect
@@ -135,21 +133,23 @@ def _connect_to_ray(
     with contextlib.ExitStack() as during:
         if _membership.MAPPED in os.environ:
             runtime_env["env_vars"][_membership.MAPPED] = "1"
-            hooks = [during.enter_context(_submitted_hook()), runtime_env.get(_HOOK)]
-            runtime_env[_HOOK] = _worker_hook.before([hook for hook in hooks if hook is not None])
+            hooks = [during.enter_context(_submitted_hook()), runtime_env.get(_worker_hook.KEY)]
+            runtime_env[_worker_hook.KEY] = _worker_hook.before(
+                [hook for hook in hooks if hook is not None]
+            )
         return _rays_init(address, **{**arguments, "runtime_env": runtime_env})
 
 
 @contextlib.contextmanager
 def _submitted_hook() -> Iterator[str | None]:
     """Takes the hook out of a submitted job's settings, since Ray would refuse a second one."""
-    settings = json.loads(os.environ.get(_SUBMITTED, "{}"))
+    settings = json.loads(os.environ.get(_guest.SUBMITTED, "{}"))
     runtime_env = settings.get("runtime_env") or {}
-    if (hook := runtime_env.pop(_HOOK, None)) is None:
+    if (hook := runtime_env.pop(_worker_hook.KEY, None)) is None:
         yield None
         return
     runtime_env.get("env_vars", {}).pop(_worker_hook.VARIABLE, None)
-    with variables_set({_SUBMITTED: json.dumps(settings)}):
+    with variables_set({_guest.SUBMITTED: json.dumps(settings)}):
         yield hook
 
 

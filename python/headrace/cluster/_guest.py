@@ -10,16 +10,20 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from headrace.cluster import _worker_hook
 from headrace.cluster._ray import ray
 from headrace.runtime import _membership
 from headrace.runtime._environment import variables_set
+
+SUBMITTED = "RAY_JOB_CONFIG_JSON_ENV_VAR"
+"""Holds what `ray job submit` was given."""
 
 
 def way_in() -> str:
     """Describes the connection of this process, for those that take over its variables."""
     context = ray.get_runtime_context()
     runtime_env = dict(context.runtime_env)
-    runtime_env.pop("worker_process_setup_hook", None)  # only a label: a variable names the hook
+    runtime_env.pop(_worker_hook.KEY, None)  # only a label: a variable names the hook
     return json.dumps(
         {
             "address": context.gcs_address,
@@ -62,7 +66,7 @@ def join(rays_init: Callable[..., Any]) -> Any:
     # Ray would take any node whose process it can see, and the head by choice.
     services.find_node_ids = lambda: {os.environ.get(_membership.NODE, way["node"])}
     try:
-        with variables_set({"RAY_JOB_CONFIG_JSON_ENV_VAR": None}):  # it is merged in already
+        with variables_set({SUBMITTED: None}):  # it is merged in already
             return rays_init(
                 way["address"],
                 namespace=way["namespace"],

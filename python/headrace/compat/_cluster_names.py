@@ -18,7 +18,7 @@ def install() -> None:
     """Adapts Ray now, or when it is imported. Only `headrace run --cluster` maps any names."""
     if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
         sys.meta_path.insert(0, _Finder())
-        if "ray._raylet" in sys.modules:
+        if _membership.RAY_CORE in sys.modules:
             _adapt(sys.modules["ray"])
     if _membership.MAPPED in os.environ and _ray_names.SEARCH_PATH not in sys.path:
         sys.path.insert(0, _ray_names.SEARCH_PATH)

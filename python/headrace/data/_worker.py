@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from headrace._native import core
 from headrace.data._chain import Chain, StageError
 from headrace.data.context import DataContext
-from headrace.runtime import _environment, _errors, _gpus
+from headrace.runtime import _environment, _errors, _exits, _gpus
 
 
 class _Host:
@@ -46,7 +46,7 @@ class _Host:
     def pack(self, error: BaseException, stage: str) -> tuple[str, bytes, bool]:
         """Returns a line about an error, the error itself, and whether to try its input again."""
         if isinstance(error, SystemExit):
-            os._exit(error.code if isinstance(error.code, int) else int(error.code is not None))
+            os._exit(_exits.status_for(error.code))
         retriable = False
         if isinstance(error, StageError):
             stage, retriable, error = error.stage, error.retriable, error.error

@@ -10,7 +10,7 @@ from headrace.runtime import _membership
 
 # Not torch, which takes seconds: those who know that their workers need it ask for it.
 _WORTH_PRELOADING = ("pandas", "xgboost", "lightgbm")
-_THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 # On a cluster a UDF's worker keeps its node's values of these.
 _MACHINES_OWN = (_membership.NODE, "CUDA_VISIBLE_DEVICES", "HOME", "HOSTNAME", "TMPDIR")
 _FIRST_PATH = tuple(sys.path)
@@ -47,7 +47,7 @@ class Environment:
     def apply(self, threads: int) -> None:
         """Takes the environment on, with native pools of `threads` unless it sets their size."""
         wanted = dict.fromkeys(
-            _THREAD_VARIABLES, self.variables.get("OMP_NUM_THREADS", f"{threads}")
+            THREAD_VARIABLES, self.variables.get("OMP_NUM_THREADS", f"{threads}")
         )
         wanted |= self.variables
         on_node = _membership.NODE in os.environ
@@ -70,7 +70,7 @@ class Environment:
 
 def _from_ray() -> dict[str, str]:
     """Returns the variables that Ray would give a worker, and those that lead a UDF to Ray."""
-    if _membership.JOB not in os.environ or "ray._raylet" not in sys.modules:
+    if _membership.JOB not in os.environ or _membership.RAY_CORE not in sys.modules:
         return {}
     from headrace.cluster import _guest
 

@@ -14,13 +14,11 @@ from collections.abc import Callable, Mapping, Sequence
 from headrace._native import core
 from headrace.exceptions import EngineError
 from headrace.runtime import _door, _gpus, _membership, _scratch, _timeline
-from headrace.runtime._environment import Environment
+from headrace.runtime._environment import THREAD_VARIABLES, Environment
 
 # These keep the template's imports from starting threads, which a fork would not copy.
 _TEMPLATE_VARIABLES = {
-    "OPENBLAS_NUM_THREADS": "1",
-    "OMP_NUM_THREADS": "1",
-    "MKL_NUM_THREADS": "1",
+    **dict.fromkeys(THREAD_VARIABLES, "1"),
     "JE_ARROW_MALLOC_CONF": "background_thread:false",
 }
 # The template only imports, where the collector finds little and takes a fifth of the time.
@@ -207,7 +205,7 @@ def session_at(address: str) -> core.Session:
 
 
 def _asks_ray() -> bool:
-    if _membership.NODE in os.environ or "ray._raylet" not in sys.modules:
+    if _membership.NODE in os.environ or _membership.RAY_CORE not in sys.modules:
         return False
     return bool(sys.modules["ray"].is_initialized())
 

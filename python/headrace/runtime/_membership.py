@@ -19,6 +19,8 @@ SPILL = "_HEADRACE_SPILL"
 WAY_IN = "_HEADRACE_RAY"
 """Tells a process that Ray did not start how to connect to it."""
 
+RAY_CORE = "ray._raylet"
+"""In `sys.modules` once the real Ray has been imported. `ray` itself may be Headrace."""
 NO_RAY = "A job on a cluster needs Ray, which is not installed: pip install headrace[ray]"
 
 
@@ -29,14 +31,12 @@ def on_ray() -> bool:
 
 def is_connected() -> bool:
     """Whether this process belongs to a job on a cluster, and is connected to Ray."""
-    return (
-        JOB in os.environ and "ray._raylet" in sys.modules and sys.modules["ray"].is_initialized()
-    )
+    return JOB in os.environ and RAY_CORE in sys.modules and sys.modules["ray"].is_initialized()
 
 
 def discover() -> bool:
     """Finds the job in a worker of a program that connected to Ray before it told Headrace."""
-    if "ray._raylet" not in sys.modules or "RAY_JOB_ID" not in os.environ:
+    if RAY_CORE not in sys.modules or "RAY_JOB_ID" not in os.environ:
         return False
     from headrace.cluster import _connect
 

@@ -12,6 +12,8 @@ from typing import Any, ClassVar
 
 import cloudpickle
 
+from headrace.runtime import _membership
+
 _BufferCallback = Callable[[pickle.PickleBuffer], bool] | None
 
 _held: contextvars.ContextVar[list[object] | None] = contextvars.ContextVar("held", default=None)
@@ -35,7 +37,7 @@ def to_bytes(value: Any, buffer_callback: _BufferCallback = None) -> bytes:
     # A child that multiprocessing has spawned knows the script by a name that no worker does.
     if (main := sys.modules["__main__"]).__name__ == "__mp_main__":
         cloudpickle.register_pickle_by_value(main)
-    if "ray._raylet" in sys.modules and len(_reducers) == 1:
+    if _membership.RAY_CORE in sys.modules and len(_reducers) == 1:
         from headrace.cluster import _references
 
         _reducers.update(dict.fromkeys(_references.KINDS, _references.reduce))

@@ -14,7 +14,7 @@ from typing import NoReturn
 import numpy as np
 
 from headrace._native import core
-from headrace.runtime import _gpus, _job, _scratch
+from headrace.runtime import _exits, _gpus, _job, _scratch
 
 
 def _fork(payload: bytes) -> int:
@@ -43,13 +43,11 @@ def _run_child(channel: int, launch: _job.Launch) -> NoReturn:
         getattr(importlib.import_module(module), function)(channel, launch.argument)
         status = 0
     except SystemExit as request:
-        status = request.code if isinstance(request.code, int) else int(request.code is not None)
+        status = _exits.status_for(request.code)
     except BaseException:
         traceback.print_exc()
     finally:
-        for stream in (sys.stdout, sys.stderr):
-            with contextlib.suppress(Exception):
-                stream.flush()
+        _exits.flush_output()
         os._exit(status)
 
 

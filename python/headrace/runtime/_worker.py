@@ -19,6 +19,7 @@ from headrace.runtime import (
     _client,
     _concurrency,
     _context,
+    _exits,
     _job,
     _objects,
     _values,
@@ -169,7 +170,7 @@ class _Worker:
             _objects.Parcel(self._client, result, each)
             for result, each in zip(call.results, values, strict=True)
         ]
-        _flush_output()
+        _exits.flush_output()
         for parcel in parcels:
             self._client.send(("result", call.id, parcel.contents, False), parcel.blob)
 
@@ -177,7 +178,7 @@ class _Worker:
         from headrace.runtime import _errors
 
         packed = _errors.pack(error, where)
-        _flush_output()
+        _exits.flush_output()
         for result in call.results:
             self._client.send(("result", call.id, Contents(result), True), packed)
 
@@ -189,14 +190,8 @@ def _load_arguments(order: _Order) -> tuple[tuple[Any, ...], dict[str, Any]]:
 def _exit(code: object) -> NoReturn:
     if code is not None and not isinstance(code, int):
         print(code, file=sys.stderr)
-    _flush_output()
-    os._exit(code if isinstance(code, int) else int(code is not None))
-
-
-def _flush_output() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(Exception):
-            stream.flush()
+    _exits.flush_output()
+    os._exit(_exits.status_for(code))
 
 
 def main(channel: int, _: bytes) -> None:
