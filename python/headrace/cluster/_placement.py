@@ -26,8 +26,7 @@ class Request:
 
     @classmethod
     def of(cls, scaling: ScalingConfig) -> "Request":
-        each = {"CPU": scaling.num_cpus_per_worker, "GPU": scaling.num_gpus_per_worker}
-        each |= scaling.resources_per_worker or {}
+        each = scaling._worker_resources()
         if scaling.accelerator_type:
             each.setdefault(f"accelerator_type:{scaling.accelerator_type}", 0.001)
         given, count = scaling.label_selector or {}, int(scaling.num_workers)

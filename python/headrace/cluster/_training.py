@@ -14,7 +14,7 @@ from typing import Any
 from headrace.cluster import _connect, _guest, _placement, _train_reports
 from headrace.cluster._ray import ray
 from headrace.runtime import _errors, _gpus, _membership, _pickling, _scratch
-from headrace.train import _files, _positions, _session, _workers
+from headrace.train import _files, _session, _workers
 from headrace.train._coordinator import Coordinator
 from headrace.train._scaling import ScalingConfig
 
@@ -69,8 +69,7 @@ def _begin(
 ) -> None:
     global _sender
     _sender = _train_reports.Sender(mailbox, context.get_world_rank())
-    marker = _positions.Marker(shards) if with_marks else None
-    _session.begin(_session.Session(context, shards, folder, _sender, marker))
+    _session.begin(context, shards, folder, _sender, with_marks)
 
 
 def _result_of(call: Any) -> Any:

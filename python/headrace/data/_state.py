@@ -88,9 +88,13 @@ def merged(states: Iterable[Any], fingerprint: Fingerprint) -> core.Outset:
     """Returns where a split must begin, to deal the rows that these consumers have not received."""
     if isinstance(states, Mapping):
         raise TypeError("resume_from takes a list of states, one for each earlier consumer.")
-    loaded = [State.from_dict(state, fingerprint) for state in states]
+    return outset_after([State.from_dict(state, fingerprint) for state in states])
+
+
+def outset_after(states: Iterable[State]) -> core.Outset:
+    """Like `merged`, for states that have been read."""
     return core.merge_positions(
-        [each for state in loaded for each in (state.position, state.before) if each is not None]
+        [each for state in states for each in (state.position, state.before) if each is not None]
     )
 
 

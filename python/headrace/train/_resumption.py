@@ -8,7 +8,7 @@ from headrace._native import core
 from headrace.data import DataIterator, Dataset
 from headrace.data._dealing import WHOLE
 from headrace.data._seats import WholeSeat, required
-from headrace.data._state import State, merged
+from headrace.data._state import State, outset_after
 from headrace.runtime import _notices
 from headrace.train import _checkpoint, _positions
 from headrace.train._checkpoint import Checkpoint
@@ -82,7 +82,7 @@ class Resumption:
                 "For another number of workers, configure() must give them the iterators of one "
                 "streaming_split(), or each the whole dataset"
             )
-        outset = _next_epoch(loaded) or merged(states, fingerprint)
+        outset = _next_epoch(loaded) or outset_after(loaded)
         return [
             State(seat.dealing, seat.rank, start).to_dict(fingerprint)
             for seat in seats

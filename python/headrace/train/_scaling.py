@@ -61,6 +61,10 @@ class ScalingConfig:
     @property
     def total_resources(self) -> dict[str, float]:
         """What all the workers ask for together."""
+        each = self._worker_resources()
+        return {name: amount * self.num_workers for name, amount in each.items() if amount}
+
+    def _worker_resources(self) -> dict[str, float]:
         each = {"CPU": self.num_cpus_per_worker, "GPU": self.num_gpus_per_worker}
         each |= self.resources_per_worker or {}
-        return {name: amount * self.num_workers for name, amount in each.items() if amount}
+        return each

@@ -87,9 +87,16 @@ class Session:
 _session: Session | None = None
 
 
-def begin(session: Session) -> None:
+def begin(
+    context: TrainContext,
+    shards: Mapping[str, "DataIterator"],
+    folder: _files.Folder,
+    sender: _reports.Outlet,
+    with_marks: bool,
+) -> None:
     global _session
-    _session = session
+    marker = _positions.Marker(shards) if with_marks else None
+    _session = Session(context, shards, folder, sender, marker)
 
 
 def _current(caller: str) -> Session:

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 from headrace.exceptions import EngineError
 from headrace.runtime import _actors, _context, _membership, _notices, _objects
 from headrace.runtime._objects import ObjectRef
-from headrace.train import _positions, _reports, _session
+from headrace.train import _reports, _session
 from headrace.train._coordinator import Coordinator
 from headrace.train._failures import Failures
 from headrace.train._files import Folder
@@ -82,8 +82,7 @@ class TrainWorker:
         folder: Folder,
         with_marks: bool,
     ) -> None:
-        marker = _positions.Marker(shards) if with_marks else None
-        _session.begin(_session.Session(context, shards, folder, _reports.Sender(address), marker))
+        _session.begin(context, shards, folder, _reports.Sender(address), with_marks)
 
     def execute(self, function: Callable[[], Any]) -> Any:
         return function()
