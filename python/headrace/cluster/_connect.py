@@ -133,8 +133,8 @@ def _connect_to_ray(
     with contextlib.ExitStack() as during:
         if _membership.MAPPED in os.environ:
             runtime_env["env_vars"][_membership.MAPPED] = "1"
-            hooks = [during.enter_context(_submitted_hook()), runtime_env.get(_worker_hook.KEY)]
-            runtime_env[_worker_hook.KEY] = _worker_hook.before(
+            hooks = [during.enter_context(_submitted_hook()), runtime_env.get(_guest.HOOK)]
+            runtime_env[_guest.HOOK] = _worker_hook.before(
                 [hook for hook in hooks if hook is not None]
             )
         return _rays_init(address, **{**arguments, "runtime_env": runtime_env})
@@ -145,7 +145,7 @@ def _submitted_hook() -> Iterator[str | None]:
     """Takes the hook out of a submitted job's settings, since Ray would refuse a second one."""
     settings = json.loads(os.environ.get(_guest.SUBMITTED, "{}"))
     runtime_env = settings.get("runtime_env") or {}
-    if (hook := runtime_env.pop(_worker_hook.KEY, None)) is None:
+    if (hook := runtime_env.pop(_guest.HOOK, None)) is None:
         yield None
         return
     runtime_env.get("env_vars", {}).pop(_worker_hook.VARIABLE, None)

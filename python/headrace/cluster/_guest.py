@@ -10,11 +10,12 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from headrace.cluster import _worker_hook
 from headrace.cluster._ray import ray
 from headrace.runtime import _membership
 from headrace.runtime._environment import variables_set
 
+HOOK = "worker_process_setup_hook"
+"""A key of a `runtime_env`."""
 SUBMITTED = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 """Holds what `ray job submit` was given."""
 
@@ -23,7 +24,7 @@ def way_in() -> str:
     """Describes the connection of this process, for those that take over its variables."""
     context = ray.get_runtime_context()
     runtime_env = dict(context.runtime_env)
-    runtime_env.pop(_worker_hook.KEY, None)  # only a label: a variable names the hook
+    runtime_env.pop(HOOK, None)  # only a label: a variable names the hook
     return json.dumps(
         {
             "address": context.gcs_address,

@@ -2,8 +2,6 @@
 
 from collections.abc import Callable, Sequence
 
-KEY = "worker_process_setup_hook"
-"""That of a hook in a `runtime_env`."""
 VARIABLE = "__RAY_WORKER_PROCESS_SETUP_HOOK_ENV_VAR"
 """Where Ray keeps the name of a hook that it has stored."""
 
