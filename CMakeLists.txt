@@ -77,6 +77,12 @@ headrace_folder(node headrace_cluster)
 headrace_folder(api headrace_engine headrace_write)
 include(cmake/Library.cmake)
 
+# Arrow's folder of headers may have GNU's iconv.h, as conda's does, which then hides the C library's.
+if(TARGET Arrow::arrow_shared)
+  find_library(HEADRACE_ICONV iconv)
+  target_link_libraries(headrace_io PRIVATE $<$<BOOL:${HEADRACE_ICONV}>:${HEADRACE_ICONV}>)
+endif()
+
 if(HEADRACE_PYTHON)
   add_subdirectory(bindings)
 endif()

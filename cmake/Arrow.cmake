@@ -33,4 +33,6 @@ else()
   target_link_libraries(
     headrace::arrow INTERFACE Arrow::arrow_shared ArrowCompute::arrow_compute_shared
                               $<TARGET_NAME_IF_EXISTS:ArrowS3::arrow_s3_shared> Parquet::parquet_shared)
+  # conda's Arrow needs the newer libstdc++ that lies beside it.
+  target_link_directories(headrace::arrow INTERFACE "$<TARGET_FILE_DIR:Arrow::arrow_shared>")
 endif()

@@ -47,9 +47,12 @@ Meter::Meter(const sched::Scheduler& scheduler, sched::PipelineId id,
       first_holdup_(plan_->segments.size()),
       occupancy_(plan_->segments.size()) {
   const sched::PipelineConfig config = config_for(*plan_, {}, cores);
+  const int32_t lanes =
+      plan_->origin.order ? plan_->origin.order->lanes : 1;  // this is one of them
   const bool is_derived = std::holds_alternative<DerivedInput>(plan_->origin.input);
   for (const SegmentPlan& segment : plan_->segments) {
-    StageStats stage{.name = segment.name, .workers = config.segments[stages_.size()].workers};
+    StageStats stage{.name = segment.name,
+                     .workers = config.segments[stages_.size()].workers * lanes};
     stage.steps = {{"setting up", StepKind::kSetUp},
                    {"handing over", StepKind::kHandOver},
                    {plan_->origin.name, is_derived ? StepKind::kRearrange : StepKind::kRead}};

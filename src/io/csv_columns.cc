@@ -68,7 +68,7 @@ std::vector<DataType> inferred_types(bool with_dictionary) {
 /// Calls `visit` with each value, without the spaces around it, until it returns false.
 template <class Visit>
 void visit_values(const CsvColumns::Parsed& parsed, int index, Visit visit) {
-  std::ignore = parsed.VisitColumn(index, [&](const uint8_t* data, uint32_t size, bool, bool) {
+  std::ignore = parsed.VisitColumn(index, [&](const uint8_t* data, uint32_t size, auto...) {
     std::string_view value(reinterpret_cast<const char*>(data), size);
     value.remove_prefix(std::min(value.find_first_not_of(" \t"), value.size()));
     value = value.substr(0, value.find_last_not_of(" \t") + 1);

@@ -209,7 +209,7 @@ class HeadReader {
     arrow::csv::BlockParser parser(recycling_pool(), std::move(syntax), -1, -1, 1);
     uint32_t parsed = 0;
     check(parser.ParseFinal(line, &parsed));
-    check(parser.VisitLastRow([&](const uint8_t* data, uint32_t size, bool, bool) {
+    check(parser.VisitLastRow([&](const uint8_t* data, uint32_t size, auto...) {
       head.names.emplace_back(reinterpret_cast<const char*>(data), size);
       return arrow::Status::OK();
     }));

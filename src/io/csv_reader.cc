@@ -44,7 +44,7 @@ size_t offset_of_row(std::string_view text, size_t number, const CsvSyntax& synt
 }
 
 bool has_no_values(const BlockParser& parsed, int index) {
-  const auto is_empty = [](const uint8_t*, uint32_t size, bool, bool) {
+  const auto is_empty = [](const uint8_t*, uint32_t size, auto...) {
     return size == 0 ? arrow::Status::OK() : arrow::Status::Cancelled("");
   };
   return parsed.VisitColumn(index, is_empty).ok();

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "io/older_arrow.h"
+
 namespace headrace {
 namespace {
 
@@ -32,7 +34,7 @@ CsvSyntax syntax_of(const CsvReading& options, char delimiter) {
   syntax.escape_char = options.escape_char.value_or('\\');
   syntax.newlines_in_values = true;
   syntax.ignore_empty_lines = options.ignore_empty_lines;
-  syntax.pad_short_rows = options.pad_short_rows;
+  set_pad_short_rows(syntax, options.pad_short_rows);
   return syntax;
 }
 

@@ -19,6 +19,7 @@
 
 #include "block/limits.h"
 #include "headrace/error.h"
+#include "io/older_arrow.h"
 #include "io/parquet_tensors.h"
 #include "io/source.h"
 #include "memory/recycling_pool.h"
@@ -168,7 +169,7 @@ parquet::ReaderProperties parquet_properties(bool remote) {
   properties.enable_buffered_stream();
   // Each column has one. Larger pages bypass it.
   properties.set_buffer_size(remote ? 64 << 10 : 16 << 10);
-  properties.set_schema_depth_limit(kDeepestSchema);
+  limit_schema_depth(properties, kDeepestSchema);
   properties.set_page_checksum_verification(true);
   return properties;
 }

@@ -21,6 +21,7 @@
 #include "block/schema.h"
 #include "headrace/error.h"
 #include "io/labels.h"
+#include "io/older_arrow.h"
 #include "io/parquet_footer.h"
 #include "io/parquet_tensors.h"
 #include "io/read_ahead.h"
@@ -226,8 +227,8 @@ Table finished(const arrow::RecordBatch& batch, const FileEntry& file, const Sch
 void read_file(Opener& opener, const ParquetTask::File& file, const std::string& name,
                const Schema& schema, const arrow::Schema& raw_tensors, BlockCutter& cutter) try {
   const std::string context = cannot_read(name);
-  const auto metadata = parquet::FileMetaData::Make(file.footer.data(), std::ssize(file.footer),
-                                                    parquet_properties(opener.is_remote()));
+  const auto metadata =
+      parse_metadata<parquet::FileMetaData>(file.footer, parquet_properties(opener.is_remote()));
   disarm(*metadata);
   const auto reader =
       unwrap(parquet::arrow::FileReader::Make(
