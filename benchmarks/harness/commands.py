@@ -77,7 +77,7 @@ def report(arguments: Namespace) -> None:
         python = arguments.peers / "bin" / "python"
         command = [python, "-m", "benchmarks.harness.chart", path]
         if python.exists() and subprocess.call(command, cwd=ROOT) == 0:
-            print(f"Wrote {path.with_suffix('.svg')} and .png")
+            print(f"Wrote {path.with_suffix('.svg')} and .png, and headline.svg")
         else:
             print(f"No chart was drawn. It needs matplotlib in {arguments.peers}", file=sys.stderr)
 

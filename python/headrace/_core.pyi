@@ -133,8 +133,6 @@ class Node:
 class Capacity:
     cores: int
     gpus: int
-    node_cores: int
-    node_budget: int
 
 class Bundle:
     def __init__(

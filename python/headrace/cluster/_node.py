@@ -19,6 +19,7 @@ from headrace.runtime import _errors, _gpus, _job, _membership, _scratch
 
 _ERRANDS_AT_ONCE = 6
 _RETRY_SECONDS = 0.2
+_LONGEST_GATHERING = 1.0
 _ATTEMPT_SECONDS = 60.0
 _UNREACHABLE_SECONDS = 170.0
 """Longer than Ray takes, by default, to find that a node is lost."""
@@ -81,9 +82,14 @@ class Node:
         return self._timeline.read()
 
     def _send(self, number: int) -> None:
+        before = None
         try:
             for turn, batch in enumerate(iter(self._engine.take_mail, None), 1):
-                self._coordinator.receive.remote(number, turn, batch)
+                call = self._coordinator.receive.remote(number, turn, batch)
+                # While the coordinator is behind, mail gathers here and costs it fewer calls.
+                if before is not None:
+                    ray.wait([before], timeout=_LONGEST_GATHERING, fetch_local=False)
+                before = call
         finally:
             self.has_stopped.set()
 
