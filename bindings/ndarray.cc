@@ -15,6 +15,7 @@
 #include "block/dense.h"
 #include "block/ipc.h"
 #include "block/schema.h"
+#include "block/tensor.h"
 
 namespace headrace::bindings {
 namespace {

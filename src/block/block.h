@@ -13,6 +13,9 @@ namespace headrace {
 
 using Table = std::shared_ptr<arrow::Table>;
 using Schema = std::shared_ptr<arrow::Schema>;
+using DataType = std::shared_ptr<arrow::DataType>;
+using Field = std::shared_ptr<arrow::Field>;
+using Array = std::shared_ptr<arrow::Array>;
 
 /// Rows on their way through one process. The table's buffers keep their memory alive.
 struct Block {

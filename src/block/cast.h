@@ -1,8 +1,7 @@
 #pragma once
 
 #include <arrow/result.h>
-
-#include "block/tensor.h"
+#include "block/block.h"
 
 namespace headrace {
 

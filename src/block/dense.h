@@ -4,8 +4,7 @@
 #include <memory>
 #include <optional>
 #include <span>
-
-#include "block/tensor.h"
+#include "block/block.h"
 
 // A column is dense when its rows are one plain run of bytes: values of a fixed width, or fixed
 // lists or tensors of them, with no null. It can be copied by memcpy and viewed as an ndarray.

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "block/block.h"
-#include "block/tensor.h"
 
 // Expressions are Arrow's, in its encoding. We walk them ourselves, because some operators depend
 // on the types of their operands, and those may differ from one block to the next.

@@ -13,8 +13,8 @@
 #include <initializer_list>
 #include <string_view>
 
+#include "block/block.h"
 #include "block/kernels.h"
-#include "block/tensor.h"
 
 namespace headrace {
 namespace {

@@ -10,7 +10,6 @@
 #include <algorithm>
 #include <limits>
 
-#include "block/block.h"
 #include "headrace/error.h"
 #include "memory/recycling_pool.h"
 

@@ -3,19 +3,15 @@
 #include <arrow/type_fwd.h>
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
+#include "block/block.h"
 
 // A column of tensors that share a shape is an `arrow.fixed_shape_tensor`. A ragged or nullable one
 // is a struct of each row's flat data and shape, marked in its field's metadata.
 
 namespace headrace {
-
-using DataType = std::shared_ptr<arrow::DataType>;
-using Field = std::shared_ptr<arrow::Field>;
-using Array = std::shared_ptr<arrow::Array>;
 
 /// The shape of one row, if `type` is a fixed tensor whose elements lie in row-major order.
 std::optional<std::vector<int64_t>> tensor_shape(const arrow::DataType& type);

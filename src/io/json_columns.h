@@ -1,6 +1,6 @@
 #pragma once
 
-#include "block/tensor.h"
+#include "block/block.h"
 #include "io/text_format.h"
 
 namespace headrace {

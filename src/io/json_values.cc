@@ -10,6 +10,7 @@
 
 #include "block/block.h"
 #include "block/kernels.h"
+#include "block/tensor.h"
 #include "headrace/error.h"
 
 namespace headrace {

@@ -8,8 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
-
-#include "block/tensor.h"
+#include "block/block.h"
 
 namespace headrace {
 

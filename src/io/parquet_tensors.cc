@@ -13,6 +13,7 @@
 #include <charconv>
 
 #include "block/cast.h"
+#include "block/tensor.h"
 #include "headrace/error.h"
 #include "memory/recycling_pool.h"
 

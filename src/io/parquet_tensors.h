@@ -3,7 +3,6 @@
 #include <arrow/type_fwd.h>
 
 #include "block/block.h"
-#include "block/tensor.h"
 
 // Tensors that a Parquet file holds in another form than ours: Ray's, or raw bytes.
 

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "block/dense.h"
+#include "block/tensor.h"
 #include "memory/recycling_pool.h"
 #include "os/wire.h"
 

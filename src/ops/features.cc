@@ -12,6 +12,7 @@
 #include <array>
 #include <cmath>
 
+#include "block/tensor.h"
 #include "headrace/error.h"
 #include "memory/recycling_pool.h"
 

@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "block/block.h"
-#include "block/tensor.h"
 
 // Tables as the row-major float32 matrices that tree libraries take. NaN is a missing value.
 

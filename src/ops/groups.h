@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "block/block.h"
-#include "block/tensor.h"
 
 namespace headrace {
 

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "block/tensor.h"
+#include "block/block.h"
 #include "ops/aggregate.h"
 #include "ops/groups.h"
 

@@ -15,8 +15,8 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "block/block.h"
 #include "block/schema.h"
-#include "block/tensor.h"
 #include "memory/recycling_pool.h"
 
 namespace headrace {

@@ -7,8 +7,8 @@
 
 #include <algorithm>
 
+#include "block/block.h"
 #include "block/schema.h"
-#include "block/tensor.h"
 #include "headrace/error.h"
 #include "memory/recycling_pool.h"
 

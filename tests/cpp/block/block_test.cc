@@ -9,6 +9,7 @@
 #include "block/schema.h"
 #include "block/shuffle_buffer.h"
 #include "block/spill_file.h"
+#include "block/tensor.h"
 #include "headrace/error.h"
 #include "tables.h"
 
