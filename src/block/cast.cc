@@ -4,10 +4,10 @@
 #include <arrow/array/util.h>
 #include <arrow/compute/cast.h>
 #include <arrow/compute/exec.h>
-#include <arrow/extension_type.h>
 
 #include <algorithm>
 
+#include "block/value_types.h"
 #include "memory/recycling_pool.h"
 
 namespace headrace {
@@ -33,7 +33,7 @@ int64_t view_end(const arrow::ArrayData& views) {
 int64_t items_needed(const arrow::ArrayData& parent, const arrow::DataType& type) {
   switch (type.id()) {
     case arrow::Type::EXTENSION:
-      return items_needed(parent, *static_cast<const arrow::ExtensionType&>(type).storage_type());
+      return items_needed(parent, storage_of(type));
     case arrow::Type::LIST:
       return list_end<int32_t>(parent);
     case arrow::Type::LARGE_LIST:

@@ -3,20 +3,15 @@
 #include <arrow/array/data.h>
 #include <arrow/array/util.h>
 #include <arrow/buffer.h>
-#include <arrow/extension_type.h>
 #include <arrow/type_traits.h>
+#include "block/value_types.h"
 
 namespace headrace {
 namespace {
 
-const arrow::DataType* storage(const arrow::DataType& type) {
-  if (type.id() != arrow::Type::EXTENSION) return &type;
-  return static_cast<const arrow::ExtensionType&>(type).storage_type().get();
-}
-
 const arrow::FixedSizeListType* as_fixed_list(const arrow::DataType& type) {
-  if (storage(type)->id() != arrow::Type::FIXED_SIZE_LIST) return nullptr;
-  return static_cast<const arrow::FixedSizeListType*>(storage(type));
+  if (storage_of(type).id() != arrow::Type::FIXED_SIZE_LIST) return nullptr;
+  return static_cast<const arrow::FixedSizeListType*>(&storage_of(type));
 }
 
 std::optional<DenseBytes> bytes_of(const arrow::ArrayData& data, int64_t first, int64_t rows) {
@@ -25,7 +20,7 @@ std::optional<DenseBytes> bytes_of(const arrow::ArrayData& data, int64_t first, 
   if (const auto* list = as_fixed_list(*data.type)) {
     return bytes_of(*data.child_data[0], first * list->list_size(), rows * list->list_size());
   }
-  const int64_t width = storage(*data.type)->byte_width();
+  const int64_t width = storage_of(*data.type).byte_width();
   if (rows * width == 0) return DenseBytes{};
   return DenseBytes{{data.buffers[1]->data() + (first * width), static_cast<size_t>(rows * width)},
                     data.buffers[1]};
@@ -51,11 +46,11 @@ std::optional<int64_t> dense_width(const arrow::DataType& type) {
       return std::nullopt;
     return width;
   }
-  const arrow::Type::type id = storage(type)->id();
+  const arrow::Type::type id = storage_of(type).id();
   if (id == arrow::Type::BOOL || !(arrow::is_primitive(id) || arrow::is_fixed_size_binary(id))) {
     return std::nullopt;
   }
-  return storage(type)->byte_width();
+  return storage_of(type).byte_width();
 }
 
 std::optional<DenseBytes> dense_bytes(const arrow::ArrayData& column) {

@@ -3,13 +3,13 @@
 #include <arrow/array/array_base.h>
 #include <arrow/array/data.h>
 #include <arrow/chunked_array.h>
-#include <arrow/extension_type.h>
 #include <arrow/table.h>
 #include <arrow/type_traits.h>
 #include <arrow/util/bit_util.h>
 
 #include <algorithm>
 #include <string_view>
+#include "block/value_types.h"
 
 namespace headrace {
 namespace {
@@ -58,10 +58,7 @@ uint64_t of_cell(const arrow::ArrayData& data, int64_t row) {
     return arrow::bit_util::GetBit(data.buffers[buffer]->data(), at);
   };
   if (!data.buffers.empty() && data.buffers[0] && !bit(0)) return 1;
-  const arrow::DataType* type = data.type.get();
-  if (type->id() == arrow::Type::EXTENSION) {
-    type = static_cast<const arrow::ExtensionType*>(type)->storage_type().get();
-  }
+  const arrow::DataType* type = &storage_of(*data.type);
   switch (type->id()) {
     case arrow::Type::BOOL:
       return bit(1) ? 3 : 2;

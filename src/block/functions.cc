@@ -15,6 +15,7 @@
 
 #include "block/block.h"
 #include "block/kernels.h"
+#include "block/value_types.h"
 
 namespace headrace {
 namespace {
@@ -39,8 +40,7 @@ arrow::Status convert(Datum& value, const DataType& type) {
 /// Few kernels take these types.
 arrow::Status make_plain(Datum& value) {
   if (id_of(value) == arrow::Type::DICTIONARY) {
-    const DataType type = static_cast<const arrow::DictionaryType&>(*value.type()).value_type();
-    ARROW_RETURN_NOT_OK(convert(value, type));
+    ARROW_RETURN_NOT_OK(convert(value, value_type_of(value.type())));
   }
   switch (id_of(value)) {
     case arrow::Type::STRING_VIEW:

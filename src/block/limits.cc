@@ -1,17 +1,15 @@
 #include "block/limits.h"
 
-#include <arrow/extension_type.h>
 #include <arrow/type.h>
 
 #include <algorithm>
+#include "block/value_types.h"
 
 namespace headrace {
 namespace {
 
 bool nests_within(const arrow::DataType& type, int levels) {
-  if (type.id() == arrow::Type::EXTENSION) {
-    return nests_within(*static_cast<const arrow::ExtensionType&>(type).storage_type(), levels);
-  }
+  if (type.id() == arrow::Type::EXTENSION) return nests_within(storage_of(type), levels);
   return std::ranges::all_of(type.fields(), [&](const auto& child) {
     return levels > 0 && nests_within(*child->type(), levels - 1);
   });

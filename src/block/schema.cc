@@ -14,6 +14,7 @@
 
 #include "block/cast.h"
 #include "block/tensor.h"
+#include "block/value_types.h"
 #include "headrace/error.h"
 #include "memory/recycling_pool.h"
 
@@ -52,16 +53,12 @@ bool is_list(const DataType& type) { return arrow::is_var_length_list(type->id()
 
 bool is_dictionary(const DataType& type) { return type->id() == arrow::Type::DICTIONARY; }
 
-DataType decoded(const DataType& type) {
-  return is_dictionary(type) ? static_cast<const arrow::DictionaryType&>(*type).value_type() : type;
-}
-
 /// The functions below return null for a conflict.
 DataType wider_type(const DataType& a, const DataType& b) {
   if (a->Equals(b)) return a;
   if (is_dictionary(a) != is_dictionary(b) && a->id() != arrow::Type::NA &&
       b->id() != arrow::Type::NA) {
-    return wider_type(decoded(a), decoded(b));
+    return wider_type(value_type_of(a), value_type_of(b));
   }
   // Arrow would take int64 and float32 to float32, and lose digits.
   if (is_number(a) && is_number(b) && arrow::is_integer(a->id()) != arrow::is_integer(b->id())) {
@@ -139,8 +136,7 @@ Array cast(Array array, const Field& field) {
                               : static_cast<const arrow::ExtensionArray&>(*array).storage();
   }
   const bool fixed = tensor_shape(*type).has_value();
-  const DataType target =
-      fixed ? static_cast<const arrow::ExtensionType&>(*type).storage_type() : type;
+  const DataType target = fixed ? storage_of(type) : type;
   const auto result = checked_cast(*array, target);
   if (!result.ok()) {
     throw Error(ErrorKind::kSchema, "column \"" + field->name() + "\" is " +

@@ -3,23 +3,18 @@
 #include <arrow/array/array_binary.h>
 #include <arrow/array/array_dict.h>
 #include <arrow/array/builder_binary.h>
-#include <arrow/extension_type.h>
 #include <arrow/type_traits.h>
 
 #include <algorithm>
 
 #include "block/block.h"
+#include "block/value_types.h"
 #include "memory/recycling_pool.h"
 
 namespace headrace {
 namespace {
 
 using Data = std::shared_ptr<arrow::ArrayData>;
-
-std::shared_ptr<arrow::DataType> storage_of(const std::shared_ptr<arrow::DataType>& type) {
-  if (type->id() != arrow::Type::EXTENSION) return type;
-  return static_cast<const arrow::ExtensionType&>(*type).storage_type();
-}
 
 Data copy_views(const Data& data) {
   data->type = arrow::binary_view();

@@ -10,6 +10,7 @@
 #include "block/kernels.h"
 #include "block/row_keys.h"
 #include "block/schema.h"
+#include "block/value_types.h"
 #include "derive/operations.h"
 
 namespace headrace {
@@ -30,8 +31,7 @@ RowKeys value_keys(const Table& block, const std::string& name, const std::strin
   const int index = column_indices(*block->schema(), {name}, place).front();
   Array values = only_chunk(*block->column(index));
   if (values->type_id() == arrow::Type::DICTIONARY) {
-    const auto& type = static_cast<const arrow::DictionaryType&>(*values->type());
-    values = unwrap(arrow::compute::Cast(*values, type.value_type(),
+    values = unwrap(arrow::compute::Cast(*values, value_type_of(values->type()),
                                          arrow::compute::CastOptions::Safe(), kernels()));
   }
   if (arrow::is_numeric(values->type_id())) {

@@ -14,6 +14,7 @@
 #include <algorithm>
 
 #include "block/cast.h"
+#include "block/value_types.h"
 #include "io/json_scan.h"
 #include "memory/recycling_pool.h"
 
@@ -28,13 +29,7 @@ bool is_any_list(const DataType& type) { return arrow::is_list_like(type->id());
 
 /// The type that holds a declared one's values before they are cast or wrapped.
 DataType plain_type(const DataType& type) {
-  if (type->id() == arrow::Type::EXTENSION) {
-    return plain_type(static_cast<const arrow::ExtensionType&>(*type).storage_type());
-  }
-  if (type->id() == arrow::Type::DICTIONARY) {
-    return static_cast<const arrow::DictionaryType&>(*type).value_type();
-  }
-  return type;
+  return type->id() == arrow::Type::EXTENSION ? plain_type(storage_of(type)) : value_type_of(type);
 }
 
 Field field_for_parser(const Field& field) {

@@ -14,6 +14,7 @@
 
 #include "block/cast.h"
 #include "block/tensor.h"
+#include "block/value_types.h"
 #include "headrace/error.h"
 #include "memory/recycling_pool.h"
 #include "os/file.h"
@@ -70,8 +71,7 @@ Array elements_of(const Array& array, NpyLayout& layout) {
     return elements;
   }
   if (array->type_id() == arrow::Type::DICTIONARY) {
-    const auto& type = static_cast<const arrow::DictionaryType&>(*array->type());
-    return elements_of(unwrap(checked_cast(*array, type.value_type())), layout);
+    return elements_of(unwrap(checked_cast(*array, value_type_of(array->type()))), layout);
   }
   if (!arrow::is_list(array->type_id())) return array;
   if (array->null_count() > 0) throw unfit_for_npy(layout.column, "it has nulls");

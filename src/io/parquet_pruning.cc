@@ -16,6 +16,7 @@
 #include "block/functions.h"
 #include "block/kernels.h"
 #include "block/schema.h"
+#include "block/value_types.h"
 #include "io/labels.h"
 
 namespace headrace {
@@ -44,11 +45,6 @@ bool any_true(const Datum& marks) {
 
 Datum compared(const std::string& function, const Datum& a, const Datum& b) {
   return unwrap(call_function(function, {a, b}));
-}
-
-DataType value_type_of(const DataType& type) {
-  if (type->id() != arrow::Type::DICTIONARY) return type;
-  return static_cast<const arrow::DictionaryType&>(*type).value_type();
 }
 
 /// Whether values stored as `stored` keep their order, and Parquet's is Arrow's.

@@ -2,7 +2,6 @@
 
 #include <arrow/array/array_base.h>
 #include <arrow/array/util.h>
-#include <arrow/extension_type.h>
 #include <arrow/io/memory.h>
 #include <arrow/table.h>
 #include <arrow/type_traits.h>
@@ -16,6 +15,7 @@
 
 #include "block/schema.h"
 #include "block/tensor.h"
+#include "block/value_types.h"
 #include "headrace/error.h"
 #include "io/parquet_footer.h"
 #include "io/parquet_joiner.h"
@@ -195,9 +195,7 @@ void spare_huge_values(Builder& builder, const arrow::Table& rows) {
 
 /// Arrow writes lists whose fixed size is 0, but cannot read them.
 bool has_empty_fixed_lists(const arrow::DataType& type) {
-  if (type.id() == arrow::Type::EXTENSION) {
-    return has_empty_fixed_lists(*static_cast<const arrow::ExtensionType&>(type).storage_type());
-  }
+  if (type.id() == arrow::Type::EXTENSION) return has_empty_fixed_lists(storage_of(type));
   if (type.id() == arrow::Type::FIXED_SIZE_LIST &&
       static_cast<const arrow::FixedSizeListType&>(type).list_size() == 0) {
     return true;
@@ -214,7 +212,7 @@ bool is_empty_tensor(const Field& field) {
 arrow::FieldVector with_readable_dictionaries(arrow::FieldVector fields) {
   for (Field& field : fields) {
     if (field->type()->id() != arrow::Type::DICTIONARY) continue;
-    const DataType values = static_cast<const arrow::DictionaryType&>(*field->type()).value_type();
+    const DataType values = value_type_of(field->type());
     if (!arrow::is_base_binary_like(values->id())) field = field->WithType(values);
   }
   return fields;

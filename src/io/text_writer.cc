@@ -5,6 +5,7 @@
 #include <arrow/table.h>
 
 #include "block/cast.h"
+#include "block/value_types.h"
 #include "headrace/error.h"
 #include "io/compression.h"
 
@@ -174,8 +175,8 @@ class CsvWriter final : public TextWriter {
 
   [[nodiscard]] Column column_of(const arrow::Field& field, Array values) const {
     if (values->type_id() == arrow::Type::DICTIONARY) {
-      const auto& type = static_cast<const arrow::DictionaryType&>(*values->type());
-      values = unwrap(checked_cast(*values, type.value_type()), "column \"" + field.name() + "\"");
+      values = unwrap(checked_cast(*values, value_type_of(values->type())),
+                      "column \"" + field.name() + "\"");
     }
     const arrow::Type::type id = values->type_id();
     const bool is_plain = arrow::is_primitive(id) || arrow::is_decimal(id);

@@ -13,6 +13,7 @@
 #include "block/dense.h"
 #include "block/kernels.h"
 #include "block/schema.h"
+#include "block/value_types.h"
 #include "headrace/error.h"
 
 namespace headrace {
@@ -69,8 +70,7 @@ Array nan_to_null(const Array& values) {
 Array plain_values(const Array& values) {
   switch (values->type_id()) {
     case arrow::Type::DICTIONARY:
-      return plain_values(converted(
-          values, static_cast<const arrow::DictionaryType&>(*values->type()).value_type()));
+      return plain_values(converted(values, value_type_of(values->type())));
     case arrow::Type::HALF_FLOAT:
       return converted(values, arrow::float32());
     case arrow::Type::STRING_VIEW:
