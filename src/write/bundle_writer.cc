@@ -6,6 +6,7 @@
 
 #include "block/ipc.h"
 #include "write/file_maker.h"
+#include "write/file_steps.h"
 
 namespace headrace {
 namespace {

@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "headrace/error.h"
+#include "write/file_steps.h"
 
 namespace headrace {
 namespace {
@@ -89,14 +90,7 @@ void Commit::adopt(const std::string& name, const std::string& path) {
 }
 
 void Commit::closed(const std::string& name, const std::string& path) {
-  if (appends_ && path != path_of(name)) place(name, path);
-}
-
-void Commit::place(const std::string& name, const std::string& path) const {
-  if (const size_t end = name.rfind('/'); end != std::string::npos) {
-    files_.make_folder(path_of(name.substr(0, end)));
-  }
-  files_.move(path, path_of(name));
+  if (appends_ && path != path_of(name)) move_into(files_, path, destination_.folder, name);
 }
 
 std::string Commit::location(const std::string& name) const {
@@ -142,7 +136,9 @@ void Commit::publish() {
     set_aside(replaced);
     const std::vector<std::pair<std::string, std::string>> files(staged_.begin(), staged_.end());
     for (const auto& [name, path] : files) visible_.push_back(path_of(name));
-    for_each_file(files_, files.size(), [&](size_t i) { place(files[i].first, files[i].second); });
+    for_each_file(files_, files.size(), [&](size_t i) {
+      move_into(files_, files[i].second, destination_.folder, files[i].first);
+    });
     remove_old(others);
   }
   published_ = true;
@@ -198,7 +194,7 @@ void Commit::undo() {
 }
 
 void Commit::warn(const std::string& text) const {
-  try_each_file(files_, 1, [&](size_t /*index*/) { notices_.warn(text); });
+  try_quietly([&] { notices_.warn(text); });
 }
 
 void Commit::remove_staging() {
@@ -209,8 +205,7 @@ void Commit::remove_staging() {
     if (::rename(staging_.c_str(), closed.c_str()) == 0) staging_ = closed;
   }
   if (!files_.publishes_on_close() || is_shared_ || next_staged_ > 0 || !set_aside_.empty()) {
-    try_each_file(files_, 1,
-                  [&](size_t /*index*/) { files_.remove({.path = staging_, .is_folder = true}); });
+    try_quietly([&] { files_.remove({.path = staging_, .is_folder = true}); });
   }
   if (files_.is_remote()) return;
   // This fails for all but the empty ones, even if another writer is at work in them.

@@ -64,7 +64,6 @@ class Commit final : public Placement {
   void prepare();
   [[nodiscard]] std::string path_of(const std::string& name) const;
   [[nodiscard]] std::vector<std::string> old_files() const;
-  void place(const std::string& name, const std::string& path) const;
   void set_aside(const std::vector<std::string>& names);
   void remove_old(const std::vector<std::string>& names);
   void undo();

@@ -3,6 +3,7 @@
 #include <arrow/table.h>
 
 #include "write/file_maker.h"
+#include "write/file_steps.h"
 
 namespace headrace {
 
@@ -24,8 +25,8 @@ void Intake::invite(const std::string& prefix) try {
 
 void Intake::dismiss() {
   if (delegates_ == nullptr) return;
-  try_each_file(files_, 1, [&](size_t /*index*/) { delegates_->stop(); });
-  try_each_file(files_, 1, [&](size_t /*index*/) { files_.remove({.path = invitation_}); });
+  try_quietly([&] { delegates_->stop(); });
+  try_quietly([&] { files_.remove({.path = invitation_}); });
 }
 
 bool Intake::receive() {

@@ -10,7 +10,7 @@
 
 #include "block/block.h"
 #include "headrace/error.h"
-#include "write/placement.h"
+#include "write/file_steps.h"
 
 namespace headrace {
 namespace {

@@ -2,6 +2,7 @@
 
 #include "headrace/error.h"
 #include "io/requests.h"
+#include "write/file_steps.h"
 
 namespace headrace {
 namespace {
@@ -216,10 +217,7 @@ void LoggedCommit::remove_staged(const std::vector<std::string>& names) const {
 }
 
 void LoggedCommit::place(const LoggedFile& file) const {
-  if (const size_t end = file.name.rfind('/'); end != std::string::npos) {
-    files_.make_folder(path_in(destination_.folder, file.name.substr(0, end)));
-  }
-  files_.move(staged_path(file.staged), path_in(destination_.folder, file.name));
+  move_into(files_, staged_path(file.staged), destination_.folder, file.name);
 }
 
 void LoggedCommit::place_all_or_none() {

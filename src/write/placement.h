@@ -1,10 +1,6 @@
 #pragma once
 
-#include <cstddef>
-#include <functional>
 #include <string>
-
-#include "io/file_system.h"
 
 namespace headrace {
 
@@ -31,18 +27,5 @@ class Placement {
   /// The file as the user will know it.
   [[nodiscard]] virtual std::string name_of(const std::string& name) const = 0;
 };
-
-std::string path_in(const std::string& folder, const std::string& name);
-
-void write_small_file(const FileSystem& files, const std::string& path, const std::string& text);
-
-/// Returns whether the folder exists. Throws Error if it is a file, or is missing and may not be
-/// made.
-bool check_folder(const FileSystem& files, const std::string& folder, bool may_make);
-
-/// Runs `step` for each index, several at once if the files are remote, until one throws.
-void for_each_file(const FileSystem& files, size_t count, const std::function<void(size_t)>& step);
-/// Goes on after a failure. Returns whether all succeeded.
-bool try_each_file(const FileSystem& files, size_t count, const std::function<void(size_t)>& step);
 
 }  // namespace headrace

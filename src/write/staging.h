@@ -3,7 +3,6 @@
 #include <string>
 #include <string_view>
 
-#include "io/file_system.h"
 #include "os/fd.h"
 
 namespace headrace {

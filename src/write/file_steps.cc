@@ -1,4 +1,4 @@
-#include "write/placement.h"
+#include "write/file_steps.h"
 
 #include <arrow/io/interfaces.h>
 
@@ -21,16 +21,32 @@ std::string path_in(const std::string& folder, const std::string& name) {
   return folder.ends_with('/') ? folder + name : folder + "/" + name;
 }
 
-void write_small_file(const FileSystem& files, const std::string& path, const std::string& text) {
+void write_file(
+    const FileSystem& files, const std::string& path,
+    const std::function<void(arrow::io::OutputStream& out, const std::string& context)>& fill) {
   const auto out = files.create(path);
   try {
     const std::string context = "cannot write " + files.name_of(path);
-    check(out->Write(text.data(), std::ssize(text)), context);
+    fill(*out, context);
     check(out->Close(), context);
   } catch (...) {
     std::ignore = out->Abort();
     throw;
   }
+}
+
+void write_small_file(const FileSystem& files, const std::string& path, const std::string& text) {
+  write_file(files, path, [&](arrow::io::OutputStream& out, const std::string& context) {
+    check(out.Write(text.data(), std::ssize(text)), context);
+  });
+}
+
+void move_into(const FileSystem& files, const std::string& from, const std::string& folder,
+               const std::string& name) {
+  if (const size_t end = name.rfind('/'); end != std::string::npos) {
+    files.make_folder(path_in(folder, name.substr(0, end)));
+  }
+  files.move(from, path_in(folder, name));
 }
 
 bool check_folder(const FileSystem& files, const std::string& folder, bool may_make) {
@@ -72,6 +88,13 @@ bool try_each_file(const FileSystem& files, size_t count, const std::function<vo
     }
   });
   return failures == 0;
+}
+
+void try_quietly(const std::function<void()>& step) {
+  try {
+    step();
+  } catch (const std::exception&) {  // NOLINT(*-empty-catch): that is its purpose
+  }
 }
 
 }  // namespace headrace
