@@ -3,6 +3,7 @@
 #include "headrace/error.h"
 #include "io/requests.h"
 #include "write/file_steps.h"
+#include "write/rows_file.h"
 
 namespace headrace {
 namespace {

@@ -8,6 +8,7 @@
 #include "os/interrupt.h"
 #include "write/file_maker.h"
 #include "write/logged_commit.h"
+#include "write/rows_file.h"
 
 namespace headrace {
 namespace {

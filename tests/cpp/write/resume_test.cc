@@ -9,6 +9,7 @@
 #include "os/interrupt.h"
 #include "write/log_files.h"
 #include "write/resumable_writer.h"
+#include "write/rows_file.h"
 #include "write/short_files.h"
 
 namespace headrace {
