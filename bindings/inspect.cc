@@ -9,7 +9,7 @@
 #include <set>
 
 #include "bindings.h"
-#include "io/parquet_footer.h"
+#include "io/parquet_files.h"
 
 namespace headrace::bindings {
 namespace {

@@ -17,6 +17,7 @@
 #include "block/kernels.h"
 #include "block/schema.h"
 #include "block/value_types.h"
+#include "headrace/error.h"
 #include "io/labels.h"
 
 namespace headrace {

@@ -24,6 +24,7 @@
 #include "io/parquet_footer.h"
 #include "io/parquet_tensors.h"
 #include "io/read_ahead.h"
+#include "io/requests.h"
 #include "memory/recycling_pool.h"
 
 namespace headrace {

@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "io/parquet_footer.h"
+#include "io/parquet_files.h"
 #include "io/parquet_input.h"
 
 namespace headrace {

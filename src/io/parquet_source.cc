@@ -12,7 +12,7 @@
 #include "block/ipc.h"
 #include "headrace/error.h"
 #include "io/labels.h"
-#include "io/parquet_footer.h"
+#include "io/parquet_files.h"
 #include "io/parquet_pruning.h"
 #include "io/parquet_reader.h"
 #include "io/parquet_schema.h"
