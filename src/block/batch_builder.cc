@@ -115,4 +115,13 @@ Table join_chunks(const Table& table, Strings strings) {
   return builder.finish();
 }
 
+Table join_tables(std::vector<Table> tables) {
+  if (tables.size() == 1) return join_chunks(tables.front(), Strings::kJoin);
+  int64_t rows = 0;
+  for (const Table& table : tables) rows += table->num_rows();
+  BatchBuilder builder(rows, Strings::kJoin);
+  for (Table& table : tables) builder.append(std::move(table));
+  return builder.finish();
+}
+
 }  // namespace headrace

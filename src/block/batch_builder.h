@@ -56,5 +56,7 @@ class BatchBuilder {
 bool is_joined(const arrow::Table& table, Strings strings);
 /// Returns `table` itself if they are.
 Table join_chunks(const Table& table, Strings strings);
+/// Joins one table or more, whose schemas may differ, with each column in one piece.
+Table join_tables(std::vector<Table> tables);
 
 }  // namespace headrace

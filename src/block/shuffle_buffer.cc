@@ -53,10 +53,9 @@ void ShuffleBuffer::push(const Table& block) {
 /// Makes a piece of each run of rows in which no column has a break.
 std::vector<ShuffleBuffer::Piece*> ShuffleBuffer::keep(const Table& table) {
   std::vector<Piece*> made;
-  for (const auto& batch : unwrap(arrow::TableBatchReader(table).ToRecordBatches())) {
-    if (batch->num_rows() == 0) continue;
-    auto piece = std::make_unique<Piece>(
-        arrow::Table::Make(table->schema(), batch->columns(), batch->num_rows()));
+  for (const Table& rows : in_single_pieces(table)) {
+    if (rows->num_rows() == 0) continue;
+    auto piece = std::make_unique<Piece>(rows);
     bytes_ += piece->bytes;
     made.push_back(piece.get());
     pieces_.emplace(made.back(), std::move(piece));

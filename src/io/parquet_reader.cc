@@ -86,7 +86,6 @@ class BlockCutter {
                                      too_large ? rows_that_fit(row_bytes) : kMostRows});
       pieces_.push_back(rows == table->num_rows() ? table : table->Slice(at, rows));
       at += rows;
-      rows_ += rows;
       bytes_ += static_cast<double>(rows) * row_bytes;
       advance(rows);
       if (rows_of_run_ == 0 || bytes_ >= 0.75 * static_cast<double>(block_bytes_)) emit_block();
@@ -115,14 +114,8 @@ class BlockCutter {
   }
 
   void emit_block() {
-    Table block = pieces_.front();
-    if (pieces_.size() > 1) {
-      BatchBuilder builder(rows_, Strings::kJoin);
-      for (const Table& piece : pieces_) builder.append(piece);
-      block = builder.finish();
-    }
+    Table block = pieces_.size() == 1 ? pieces_.front() : join_tables(pieces_);
     pieces_.clear();
-    rows_ = 0;
     bytes_ = 0;
     emit_({std::move(block)});
   }
@@ -135,7 +128,6 @@ class BlockCutter {
   size_t run_ = 0;
   int64_t rows_of_run_ = 0;
   std::vector<Table> pieces_;
-  int64_t rows_ = 0;
   double bytes_ = 0;
 };
 

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <limits>
 
+#include "block/batch_builder.h"
 #include "write/partitions.h"
 
 namespace headrace {

@@ -14,15 +14,6 @@ constexpr size_t kMostTinyPieces = 64;
 
 }  // namespace
 
-Table join_tables(std::vector<Table> tables) {
-  if (tables.size() == 1) return join_chunks(tables.front(), Strings::kJoin);
-  int64_t rows = 0;
-  for (const Table& table : tables) rows += table->num_rows();
-  BatchBuilder builder(rows, Strings::kJoin);
-  for (Table& table : tables) builder.append(std::move(table));
-  return builder.finish();
-}
-
 void PendingRows::add(Table table, int64_t bytes) {
   rows_ += table->num_rows();
   bytes_ += bytes;

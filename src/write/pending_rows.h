@@ -10,9 +10,6 @@
 
 namespace headrace {
 
-/// Joins tables, whose schemas may differ, into one in memory of its own.
-Table join_tables(std::vector<Table> tables);
-
 /// Rows that wait for more, in order, in memory or on disk.
 class PendingRows {
  public:
