@@ -2,6 +2,7 @@
 
 #include "block/ipc.h"
 #include "cluster/derived.h"
+#include "derive/packer.h"
 #include "derive/union_schema.h"
 
 namespace headrace::cluster {
@@ -59,13 +60,8 @@ class Relayer final : public DerivedSupply {
     if (!cut_) return input().front().rows;
     int64_t rows = cut_->rows;
     if (cut_->parts > 0) {
-      const int64_t total = derived().input().rows.value_or(0);
-      const int64_t first = input().front().indices().first;
-      while (part_ < std::min(cut_->parts, total) && part_start(total, cut_->parts, part_) <= first)
-        ++part_;
-      // The last part takes all that comes, should files have grown since they were counted.
-      const int64_t end = part_start(total, cut_->parts, part_);
-      rows = end < total ? end - first : kUnknownRows;
+      rows = rows_left_in_part(derived().input().rows.value_or(0), cut_->parts,
+                               input().front().indices().first, part_);
     }
     if (input().rows() >= rows) return rows;
     return input().closed() && !input().failure() ? input().rows() : 0;

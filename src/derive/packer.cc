@@ -44,6 +44,12 @@ std::vector<int64_t> ranges_of(const Table& table, const Cut& cut, const std::st
 
 }  // namespace
 
+int64_t rows_left_in_part(int64_t rows, int64_t parts, int64_t position, int64_t& part) {
+  while (part < std::min(parts, rows) && part_start(rows, parts, part) <= position) ++part;
+  const int64_t end = part_start(rows, parts, part);
+  return end < rows ? end - position : std::numeric_limits<int64_t>::max();
+}
+
 void Totals::add(const Table& block) {
   rows += block->num_rows();
   bytes += byte_size(*block);
@@ -66,10 +72,7 @@ void Packer::start_block() {
   } else if (cut_.parts == 0) {
     room_ = cut_.rows > 0 ? cut_.rows : block_bytes_;
   } else {
-    const auto end = [&] { return part_start(totals_.rows, cut_.parts, part_); };
-    while (part_ < std::min(cut_.parts, totals_.rows) && end() <= position_) ++part_;
-    // The last part takes all that comes, should files have grown since they were counted.
-    room_ = end() < totals_.rows ? end() - position_ : std::numeric_limits<int64_t>::max();
+    room_ = rows_left_in_part(totals_.rows, cut_.parts, position_, part_);
   }
 }
 

@@ -19,6 +19,12 @@ struct Totals {
   void add(const Table& block);
 };
 
+/// Of `rows` that are cut into `parts`, how many from `position` on are left in its part. `part`
+/// starts at 0 and keeps the search's place between calls, whose positions must not fall.
+///
+/// The last part has no end, should files have grown since they were counted.
+int64_t rows_left_in_part(int64_t rows, int64_t parts, int64_t position, int64_t& part);
+
 /// Cuts a stream into blocks whose ends depend on its rows alone, not on how they arrive.
 class Packer {
  public:
