@@ -51,7 +51,7 @@ void Dealer::leave(int32_t rank) {
 
 const Audience& Dealer::audience() {
   if (std::exchange(audience_changes_, fleet_.changes) != fleet_.changes) {
-    const bool has_owners = dealing_.equal && dealing_.consumers > 1 && dealing_.round_rows == 0;
+    const bool has_owners = dealing_.keeps_step() && dealing_.round_rows == 0;
     audience_ = {.readers = std::vector<int32_t>(fleet_.size())};
     has_unplaced_ = false;
     for (const Seat& seat : seats_) {
@@ -82,8 +82,8 @@ bool Dealer::wants_more(const Seat& seat) const {
 
 bool Dealer::deal(sched::SliceQueue& input, const IsMaking& is_making, sched::Actions& actions) {
   audience();
-  const bool in_rounds = dealing_.equal && dealing_.consumers > 1;
-  const bool is_awaited = in_rounds ? deal_rounds(input) : deal_blocks(input, is_making);
+  const bool is_awaited =
+      dealing_.keeps_step() ? deal_rounds(input) : deal_blocks(input, is_making);
   const bool has_ended = input.closed() && input.empty() && waiting_.empty();
   for (Seat& seat : seats_) {
     seat.consumer.deliver(actions);
@@ -109,7 +109,7 @@ std::optional<int32_t> Dealer::far_behind(bool is_moving) const {
 }
 
 std::optional<int32_t> Dealer::laggard() const {
-  return dealing_.equal && dealing_.consumers > 1 ? far_behind(true) : std::nullopt;
+  return dealing_.keeps_step() ? far_behind(true) : std::nullopt;
 }
 
 void Dealer::deal_round(sched::SliceQueue& input, int64_t share) {

@@ -98,7 +98,7 @@ class TextTaskReader {
 
  private:
   TextFile& open(const TextPiece& piece, std::optional<TextFile>& file) {
-    const ByteRange range = piece.part ? piece.part->range : ByteRange{0, piece.file.size};
+    const ByteRange range = piece.range();
     std::span<const uint8_t> fetched;
     if (room_.fetched) {
       fetched = fetched_.first(range.size);

@@ -146,7 +146,7 @@ class TextFeed final : public TaskFeed {
     task.block_bytes = task_block_bytes_;
     SourceTask found{.descriptor = wire::encode(task), .rows = kUnknownRows, .lanes = 1};
     for (const TextPiece& piece : task.pieces) {
-      const ByteRange range = piece.part ? piece.part->range : ByteRange{0, piece.file.size};
+      const ByteRange range = piece.range();
       if (storage_->is_remote() && range.size > 0) found.remote.push_back({piece.file, range});
     }
     return found;

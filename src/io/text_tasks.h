@@ -10,6 +10,8 @@ struct TextPiece {
   FileEntry file;
   std::optional<TextPart> part;
   static auto fields(auto& s) { return std::tie(s.file, s.part); }
+
+  [[nodiscard]] ByteRange range() const { return part ? part->range : ByteRange{0, file.size}; }
 };
 
 /// What a task's descriptor holds.

@@ -100,11 +100,13 @@ struct Step {
   static auto fields(auto& s) { return std::tie(s.name, s.op); }
 };
 
+inline bool is_limit(const Step& step) { return std::holds_alternative<Limit>(step.op); }
+
 /// Whether it gives one row for each.
 inline bool keeps_rows(const Step& step) {
   const auto* udf = std::get_if<Udf>(&step.op);
   if (udf != nullptr) return udf->keeps_rows;
-  return !std::holds_alternative<Limit>(step.op) && !std::holds_alternative<Fold>(step.op) &&
+  return !is_limit(step) && !std::holds_alternative<Fold>(step.op) &&
          !std::holds_alternative<Filter>(step.op);
 }
 

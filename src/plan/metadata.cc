@@ -7,7 +7,7 @@
 #include "block/ipc.h"
 #include "derive/derive.h"
 #include "ops/operator.h"
-#include "plan/planner.h"
+#include "plan/push_down.h"
 
 namespace headrace {
 namespace {
@@ -34,8 +34,6 @@ Schema origin_schema(const LogicalPlan& plan) {
   }
   return open_source(std::get<SourceSpec>(plan.origin.input), plan.block_bytes)->schema();
 }
-
-bool is_limit(const Step& step) { return std::holds_alternative<Limit>(step.op); }
 
 }  // namespace
 

@@ -48,7 +48,6 @@ bool joins(PhysicalPlan& plan, const Udf& udf, Fusion fusion) {
 /// steps to which that is nothing, and for tasks so long that a window would hold few.
 ShuffleStream::Input lanes_for(const LogicalPlan& plan, int64_t window_bytes) {
   const LogicalPlan pushed = push_down(plan);
-  const auto is_limit = [](const Step& step) { return std::holds_alternative<Limit>(step.op); };
   if (std::holds_alternative<DerivedInput>(pushed.origin.input) ||
       std::ranges::any_of(pushed.steps, is_limit)) {
     return {.lanes = 0};
@@ -117,7 +116,7 @@ PhysicalPlan fuse(LogicalPlan plan, Fusion fusion) {
                                    .concurrency = udf->concurrency,
                                    .stateful = udf->stateful});
     } else if (udf == nullptr && physical.segments.back().row_limit && !keeps_rows(step) &&
-               !std::holds_alternative<Limit>(step.op)) {
+               !is_limit(step)) {
       // Only a step that keeps its rows may run before the segment's limit is applied.
       physical.segments.emplace_back();
     }

@@ -21,7 +21,7 @@ Fusion fusion_for(Source::Layout layout, int64_t block_bytes, int cores, int64_t
 /// Groups a plan's steps into segments. Pure.
 PhysicalPlan fuse(LogicalPlan plan, Fusion fusion);
 
-/// All of the above. It may read a few of the source's footers.
+/// Pushes down, chooses the fusion, and fuses. It may read a few of the source's footers.
 PhysicalPlan make_physical(const LogicalPlan& plan, int cores, int64_t budget);
 /// The same for a cluster, given a node's cores and budget. With `bundle`, the last step is the
 /// sink.

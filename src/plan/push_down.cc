@@ -53,7 +53,7 @@ struct ColumnUse {
 
 /// Not set for a step that may do anything with any column.
 std::optional<ColumnUse> use_of(const Step& step) {
-  if (std::holds_alternative<Limit>(step.op)) return ColumnUse{};
+  if (is_limit(step)) return ColumnUse{};
   if (const auto* drop = std::get_if<DropColumns>(&step.op)) return {{drop->names, drop->names}};
   if (const auto* filter = std::get_if<Filter>(&step.op)) {
     return ColumnUse{.needed = columns_of(decode_expression(filter->condition))};
@@ -109,7 +109,7 @@ class Scan {
   void pass(const Step& step, const ColumnUse& use) {
     Names own = unchanged(use.needed);
     add_names(needed_, own);
-    limited_ |= std::holds_alternative<Limit>(step.op);
+    limited_ |= is_limit(step);
     const auto* filter = std::get_if<Filter>(&step.op);
     if (filter != nullptr && !limited_ && own == use.needed) {
       input_.filters.push_back(filter->condition);
