@@ -1,13 +1,12 @@
 // A cluster's coordinator and nodes, whose mail Python carries.
 
-#include "cluster.h"
-
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "bindings.h"
 #include "cluster/head.h"
 #include "engine/runner.h"
 #include "node/node.h"

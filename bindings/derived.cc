@@ -1,7 +1,5 @@
 // Origins that are made of other plans, and aggregates.
 
-#include "derived.h"
-
 #include <arrow/table.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
@@ -9,6 +7,7 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include "bindings.h"
 #include "block/batch_builder.h"
 #include "block/gather.h"
 #include "block/schema.h"

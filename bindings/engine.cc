@@ -10,14 +10,11 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings.h"
-#include "cluster.h"
-#include "derived.h"
 #include "engine/gpus.h"
 #include "engine/session.h"
 #include "os/launcher.h"
 #include "plan/metadata.h"
 #include "plan/planner.h"
-#include "positions.h"
 
 namespace headrace::bindings {
 namespace {
@@ -72,9 +69,6 @@ nb::tuple describe_store(Session& session, uint64_t store) {
 }  // namespace
 
 void bind_engine(nb::module_& module) {
-  bind_cluster(module);
-  bind_derived(module);
-  bind_positions(module);
   nb::class_<Gpus::Share>(module, "GpuShare")
       .def_prop_ro("devices", &Gpus::Share::devices)
       .def_prop_ro("warning", &Gpus::Share::warning);

@@ -10,6 +10,9 @@ NB_MODULE(_core, module) {  // NOLINT: the macro's own style
   bind_errors();
   bind_batch(module);
   bind_processes(module);
+  bind_cluster(module);
+  bind_derived(module);
+  bind_positions(module);
   bind_engine(module);
   bind_storage(module);
   bind_plan(module);

@@ -41,11 +41,6 @@ const std::array<Number, 11>& numbers() {
   return kNumbers;
 }
 
-nb::object checked(PyObject* made) {
-  if (made == nullptr) throw nb::python_error();
-  return nb::steal(made);
-}
-
 template <class Strings>
 void fill_with_strings(const arrow::Field& field, const Strings& strings, int64_t first,
                        std::span<PyObject*> cells) {

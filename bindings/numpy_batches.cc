@@ -21,8 +21,7 @@ class NumpyBatches {
     const Rows rows = take();
     if (!rows.table) return nb::none();
     if (rows.table != table_) prepare(rows.table);
-    nb::object batch = nb::steal(PyDict_Copy(blank_.ptr()));
-    if (!batch.is_valid()) throw nb::python_error();
+    nb::object batch = checked(PyDict_Copy(blank_.ptr()));
     for (auto& [index, viewer] : numbers_) {
       batch[names_[index]] = viewer.view(rows.first, rows.count, /*writable=*/true);
     }

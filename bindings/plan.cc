@@ -100,10 +100,7 @@ void bind_step(nb::module_& module) {
                   })
       .def_static("with_columns",
                   [](std::string name, Names names, const std::vector<nb::bytes>& values) {
-                    WithColumns columns{.names = std::move(names)};
-                    for (const nb::bytes& value : values)
-                      columns.values.push_back(to_string(value));
-                    return Step{std::move(name), std::move(columns)};
+                    return Step{std::move(name), WithColumns{std::move(names), to_strings(values)}};
                   })
       .def_static("filter",
                   [](std::string name, const nb::bytes& condition) {

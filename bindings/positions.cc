@@ -1,13 +1,12 @@
 // Positions in an epoch, which Python turns into states and back.
 
-#include "positions.h"
-
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "bindings.h"
 #include "os/wire.h"
 #include "position/details.h"
 #include "position/ledger.h"

@@ -9,13 +9,6 @@
 namespace headrace::bindings {
 namespace {
 
-std::vector<std::string> to_strings(const std::vector<nb::bytes>& items) {
-  std::vector<std::string> strings;
-  strings.reserve(items.size());
-  for (const nb::bytes& item : items) strings.push_back(to_string(item));
-  return strings;
-}
-
 nb::object serve(const nb::callable& fork) {
   const std::optional<ForkedChild> child = serve_forks(
       [&](const std::string& payload) { return nb::cast<pid_t>(fork(to_bytes(payload))); });

@@ -9,11 +9,6 @@
 namespace headrace::bindings {
 namespace {
 
-nb::object checked(PyObject* made) {
-  if (made == nullptr) throw nb::python_error();
-  return nb::steal(made);
-}
-
 /// Iterates over lists of cells as one new dict a row.
 class RowDicts {
  public:

@@ -40,10 +40,8 @@ FileSystemSpec s3_spec(const nb::kwargs& given) {
 nb::list paths_of(const Listing& listing) {
   nb::list paths;
   for (const FileEntry& file : listing.files) {
-    const nb::object path =
-        nb::steal(PyUnicode_DecodeFSDefaultAndSize(file.path.data(), std::ssize(file.path)));
-    if (!path.is_valid()) throw nb::python_error();
-    paths.append(path);
+    paths.append(
+        checked(PyUnicode_DecodeFSDefaultAndSize(file.path.data(), std::ssize(file.path))));
   }
   return paths;
 }
@@ -105,9 +103,7 @@ void bind_storage(nb::module_& module) {
   module.def("list_files", [](const FileSystemSpec& spec, const std::vector<nb::bytes>& encoded,
                               const std::vector<std::string>& extensions, bool compressed,
                               bool ignores_missing) {
-    std::vector<std::string> paths;
-    paths.reserve(encoded.size());
-    for (const nb::bytes& path : encoded) paths.push_back(to_string(path));
+    const std::vector<std::string> paths = to_strings(encoded);
     const GilReleased released;
     const HeedsSignals heeds;
     return list_files(open_file_system(spec), paths, {extensions, compressed, ignores_missing});
