@@ -112,9 +112,7 @@ void bind_cluster(nb::module_& module) {
            nb::arg("min_bytes"), nb::arg("max_rows"), nb::arg("max_seconds") = nb::none());
   nb::class_<protocol::Capacity>(module, "Capacity")
       .def_ro("cores", &protocol::Capacity::cores)
-      .def_ro("gpus", &protocol::Capacity::gpus)
-      .def_ro("node_cores", &protocol::Capacity::node_cores)
-      .def_ro("node_budget", &protocol::Capacity::node_budget);
+      .def_ro("gpus", &protocol::Capacity::gpus);
   module.def("bundle_number", bundle_number);
 }
 
