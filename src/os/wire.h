@@ -12,8 +12,8 @@
 
 #include "headrace/error.h"
 
-// Encodes plain structs for another process of the same build on the same machine. It is not a
-// storage format. A struct takes part by listing its members:
+// Encodes plain structs for another process of the same build, on this machine or another node of
+// its cluster. It is not a storage format. A struct takes part by listing its members:
 //
 //   static auto fields(auto& s) { return std::tie(s.rows, s.name); }
 
