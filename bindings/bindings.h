@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 #include <string_view>
-
 #include <vector>
+
 #include "block/block.h"
 #include "gil.h"
 
@@ -49,6 +49,7 @@ inline std::vector<std::string> to_strings(const std::vector<nb::bytes>& items) 
   for (const nb::bytes& item : items) strings.push_back(to_string(item));
   return strings;
 }
+
 inline nb::bytes to_bytes(std::string_view bytes) { return nb::bytes(bytes.data(), bytes.size()); }
 
 /// For text that may quote a path or a damaged file, and so need not be UTF-8.

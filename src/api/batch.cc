@@ -15,7 +15,6 @@
 #include "block/dense.h"
 #include "block/gather.h"
 #include "block/schema.h"
-#include "block/tensor.h"
 #include "memory/recycling_pool.h"
 
 namespace headrace::data {

@@ -4,6 +4,7 @@
 #include <arrow/array/util.h>
 #include <arrow/buffer.h>
 #include <arrow/type_traits.h>
+
 #include "block/value_types.h"
 
 namespace headrace {

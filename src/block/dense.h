@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+
 #include "block/block.h"
 
 // A column is dense when its rows are one plain run of bytes: values of a fixed width, or fixed

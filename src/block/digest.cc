@@ -9,6 +9,7 @@
 
 #include <algorithm>
 #include <string_view>
+
 #include "block/value_types.h"
 
 namespace headrace {

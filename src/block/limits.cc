@@ -3,6 +3,7 @@
 #include <arrow/type.h>
 
 #include <algorithm>
+
 #include "block/value_types.h"
 
 namespace headrace {

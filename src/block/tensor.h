@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+
 #include "block/block.h"
 
 // A column of tensors that share a shape is an `arrow.fixed_shape_tensor`. A ragged or nullable one
