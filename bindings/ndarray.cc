@@ -15,6 +15,7 @@
 #include "block/dense.h"
 #include "block/ipc.h"
 #include "block/schema.h"
+#include "block/tensor.h"
 
 namespace headrace::bindings {
 namespace {
@@ -38,11 +39,6 @@ const std::array<Number, 11>& numbers() {
                                                    {arrow::float16(), NPY_FLOAT16}}};
   if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
   return kNumbers;
-}
-
-nb::object checked(PyObject* made) {
-  if (made == nullptr) throw nb::python_error();
-  return nb::steal(made);
 }
 
 template <class Strings>

@@ -2,7 +2,7 @@
 
 #include <arrow/result.h>
 
-#include "block/tensor.h"
+#include "block/block.h"
 
 namespace headrace {
 

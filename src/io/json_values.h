@@ -9,7 +9,7 @@
 #include <string>
 #include <string_view>
 
-#include "block/tensor.h"
+#include "block/block.h"
 
 namespace headrace {
 
