@@ -23,14 +23,15 @@ void bind_stats(nb::module_& module) {
       .def_ro("seconds", &Stats::seconds)
       .def_ro("rows", &Stats::rows)
       .def_ro("expected_rows", &Stats::expected_rows)
-      .def_prop_ro("stages",
-                   [](const Stats& stats) {
-                     nb::list stages;
-                     for (const StageStats& stage : stats.stages) {
-                       stages.append(nb::make_tuple(to_text(stage.name), stage.rows));
-                     }
-                     return stages;
-                   })
+      .def_prop_ro(
+          "stages",
+          [](const Stats& stats) {
+            nb::list stages;
+            for (const StageStats& stage : stats.stages) {
+              stages.append(nb::make_tuple(to_text(stage.name), stage.rows, stage.expected_rows));
+            }
+            return stages;
+          })
       .def("text", [](const Stats& stats) { return to_text(stats.to_string()); })
       .def("json", &Stats::to_json)
       .def("__getstate__", [](const Stats& stats) { return to_bytes(wire::encode(stats)); })
@@ -127,6 +128,7 @@ void bind_stream(nb::module_& module) {
                            : std::nullopt;
           },
           WithoutGil())
+      .def("mark_as_write", [](Stream& stream) { stream.set_role(ConsumerRole::kWrite); })
       .def("drain_into", &Stream::drain_into, WithoutGil())
       .def("close", &Stream::close, WithoutGil())
       .def("schema", [](const Stream& stream) { return empty_batch(stream.schema()); })

@@ -59,7 +59,10 @@ class Reader {
  public:
   /// The source, and any stream that it opens, must outlive it.
   WriteInput input_from(nb::handle source) {
-    if (source.is_none() || nb::try_cast(source, stream_)) return [this] { return next_block(); };
+    if (source.is_none() || nb::try_cast(source, stream_)) {
+      if (stream_ != nullptr) stream_->set_role(ConsumerRole::kWrite);
+      return [this] { return next_block(); };
+    }
     const auto start = [this, source](const std::string& prefix) {
       const GilHeld held;
       stream_ = nb::cast<Stream*>(source(prefix));

@@ -48,7 +48,7 @@ void example(const std::filesystem::path& /*folder*/) {
     std::this_thread::sleep_for(std::chrono::milliseconds(5));  // a training step
   }
 
-  std::cout << rows.stats().to_string();
+  std::cout << rows.stats();
   require(taken == kSeeds * kBlocksPerSeed * kBlockRows, "every row arrives");
   require(furthest_ahead * kMiB <= kBudget + (4 * kBlockRows * kMiB), "the generator waits");
   require(rows.stats().spilled_bytes == 0, "nothing goes to disk");

@@ -52,7 +52,7 @@ void example(const std::filesystem::path& folder) {
   const auto three = rows.streaming_split(3, {.equal = true, .resume_from = states});
   std::ranges::copy(train(three, -1), std::back_inserter(ids));
 
-  std::cout << rows.stats().to_string();
+  std::cout << rows.stats();
   std::vector<int64_t> expected(kRows);
   std::iota(expected.begin(), expected.end(), 0);
   std::ranges::sort(ids);

@@ -45,7 +45,7 @@ void example(const std::filesystem::path& /*folder*/) {
             "both functions have run");
     row += batch.num_rows();
   }
-  std::cout << images.stats().to_string();
+  std::cout << images.stats();
   require(row == kRows, "every row arrives");
 }
 

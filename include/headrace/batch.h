@@ -33,7 +33,10 @@ concept Number = std::is_arithmetic_v<T> && !std::same_as<T, bool> &&
 /// like.
 ///
 /// A Batch is a value. Copies share their memory until one is edited, and then only that one
-/// changes. A view is valid as long as the Batch that gave it, or the one that it was moved to.
+/// changes. So do not write through a span after copying its batch: ask for it again.
+///
+/// A view is valid as long as the Batch that gave it, or the one that it was moved to. It also
+/// outlasts the next replacement or edit of its column, and then still has the old values.
 ///
 /// Each accessor throws UnknownColumnError for a wrong name, and SchemaError for a wrong type.
 class HEADRACE_API Batch {
@@ -45,9 +48,8 @@ class HEADRACE_API Batch {
 
   [[nodiscard]] int64_t num_rows() const { return rows_->num_rows(); }
   [[nodiscard]] const std::shared_ptr<arrow::Schema>& schema() const { return rows_->schema(); }
-  /// It shares the memory, and so sees later edits.
-  [[nodiscard]] const std::shared_ptr<arrow::RecordBatch>& record_batch() const { return rows_; }
-  /// For any type, and for nulls.
+  /// These two are for any type, and for nulls. They are no copies, and no later edit changes them.
+  [[nodiscard]] std::shared_ptr<arrow::RecordBatch> record_batch() const;
   [[nodiscard]] std::shared_ptr<arrow::Array> column(std::string_view name) const;
 
   /// A column of numbers or of tensors, row after row. It must have no nulls. Dates and times are
@@ -57,18 +59,27 @@ class HEADRACE_API Batch {
     const auto bytes = bytes_of(name, *type_of<T>());
     return {reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T)};
   }
-  /// The same, to edit. The column is first copied if anything else may read it.
+  /// The same, to edit. The column is first copied if anything else may read it. From then on
+  /// `values` shows the edits.
   template <Number T>
   [[nodiscard]] std::span<T> mutable_values(std::string_view name) & {
     return as<T>(mutable_bytes_of(name, *type_of<T>()));
   }
   /// The rows, and then the extents of each row's tensor.
   [[nodiscard]] std::vector<int64_t> shape(std::string_view name) const;
+  /// These two are of one row, for a column whose tensors differ in shape.
+  template <Number T>
+  [[nodiscard]] std::span<const T> values(std::string_view name, int64_t row) const& {
+    const auto bytes = bytes_of(name, *type_of<T>(), row);
+    return {reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T)};
+  }
+  [[nodiscard]] std::vector<int64_t> shape(std::string_view name, int64_t row) const;
   /// A column of strings or of bytes. It must have no nulls.
   [[nodiscard]] std::vector<std::string_view> strings(std::string_view name) const&;
 
   template <Number T>
-  void values(std::string_view name) const&& = delete;  ///< The view would outlive the batch.
+  void values(std::string_view name,
+              int64_t row = 0) const&& = delete;  ///< The view would outlive the batch.
   void strings(std::string_view name) const&& = delete;
 
   /// Adds a column, or replaces the one of that name, and returns its memory for you to fill. With
@@ -100,7 +111,7 @@ class HEADRACE_API Batch {
 
  private:
   friend detail::Access;
-  struct Rights;
+  struct Claim;
 
   template <Number T>
   static std::shared_ptr<arrow::DataType> type_of() {
@@ -114,6 +125,9 @@ class HEADRACE_API Batch {
   Batch(std::shared_ptr<arrow::RecordBatch> rows, bool is_editable);
   [[nodiscard]] std::span<const std::byte> bytes_of(std::string_view name,
                                                     const arrow::DataType& element) const;
+  [[nodiscard]] std::span<const std::byte> bytes_of(std::string_view name,
+                                                    const arrow::DataType& element,
+                                                    int64_t row) const;
   std::span<std::byte> mutable_bytes_of(std::string_view name, const arrow::DataType& element);
   std::span<std::byte> allocate(const std::string& name,
                                 const std::shared_ptr<arrow::DataType>& element,
@@ -124,7 +138,7 @@ class HEADRACE_API Batch {
            bool is_editable);
 
   std::shared_ptr<arrow::RecordBatch> rows_;
-  std::shared_ptr<Rights> rights_;
+  std::vector<std::shared_ptr<Claim>> claims_;  // one for each column
 };
 
 }  // namespace headrace::data

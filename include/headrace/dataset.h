@@ -54,8 +54,7 @@ class HEADRACE_API Dataset {
   [[nodiscard]] Dataset randomize_block_order(const RandomOptions& options = {}) const;
   [[nodiscard]] Dataset random_sample(double fraction, const RandomOptions& options = {}) const;
   /// Equal rows keep their order. NaN and then nulls come last, in either direction.
-  [[nodiscard]] Dataset sort(const std::vector<SortKey>& keys) const;
-  [[nodiscard]] Dataset sort(const std::string& key, bool descending = false) const;
+  [[nodiscard]] Dataset sort(const Names& keys, const SortOptions& options = {}) const;
   /// Cuts the rows anew, into so many equal blocks.
   [[nodiscard]] Dataset repartition(int64_t num_blocks) const;
   /// Python's `union`: these rows, and then the other's.

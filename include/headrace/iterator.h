@@ -38,14 +38,14 @@ class HEADRACE_API Batches {
     using value_type = Batch;
     using difference_type = std::ptrdiff_t;
 
-    Batch& operator*() const { return *batches_->current_; }  // NOLINT(*-optional-access)
+    Batch& operator*() const { return batches_->current().value(); }  // NOLINT(*-optional-access)
     Batch* operator->() const { return &**this; }
     Iterator& operator++() {
-      batches_->advance();
+      batches_->drop_current();
       return *this;
     }
     void operator++(int) { ++*this; }
-    bool operator==(std::default_sentinel_t /*end*/) const { return !batches_->current_; }
+    bool operator==(std::default_sentinel_t /*end*/) const { return !batches_->current(); }
 
    private:
     friend Batches;
@@ -58,9 +58,11 @@ class HEADRACE_API Batches {
   Batches& operator=(Batches&& other) noexcept;
   ~Batches();
 
-  /// Takes the next batch, so a second loop goes on after the last batch of the first.
+  /// A batch is taken only when it is looked at, so `std::views::take` loses none. A second loop
+  /// goes on after the last batch that the first has seen.
   Iterator begin() {
-    advance();
+    current_.reset();
+    has_current_ = false;
     return Iterator(this);
   }
   [[nodiscard]] static std::default_sentinel_t end() { return {}; }
@@ -73,13 +75,19 @@ class HEADRACE_API Batches {
   friend class DataIterator;
   explicit Batches(std::unique_ptr<detail::Pass> pass);
 
-  void advance() {
-    current_.reset();  // or its memory could not serve the next
-    current_ = next();
+  std::optional<Batch>& current() {
+    if (!has_current_) current_ = next();
+    has_current_ = true;
+    return current_;
+  }
+  void drop_current() {
+    current().reset();  // now, so that its memory can serve the next
+    has_current_ = false;
   }
 
   std::unique_ptr<detail::Pass> pass_;
   std::optional<Batch> current_;
+  bool has_current_ = false;
 };
 
 /// All of a dataset, or one consumer's share of it. Each `iter_batches` is its next epoch. Copies

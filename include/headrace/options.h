@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 // The optional arguments of Dataset's methods, under the names that they have in Python.
@@ -58,9 +60,19 @@ struct ShuffleOptions {
   int64_t window_bytes = 128 << 20;
 };
 
-struct SortKey {
-  std::string column;
-  bool descending = false;
+/// One name, or a list of them.
+struct Names {
+  Names(const char* name) : all{name} {}         // NOLINT(*-explicit-*)
+  Names(const std::string& name) : all{name} {}  // NOLINT(*-explicit-*)
+  Names(std::initializer_list<std::string> names) : all(names) {}
+  Names(std::vector<std::string> names) : all(std::move(names)) {}  // NOLINT(*-explicit-*)
+
+  std::vector<std::string> all;
+};
+
+struct SortOptions {
+  /// One for all the keys, or one for each.
+  std::vector<bool> descending{false};
 };
 
 enum class SaveMode : uint8_t {

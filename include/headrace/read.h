@@ -44,7 +44,8 @@ struct FileOptions {
 };
 
 struct ParquetOptions {
-  std::optional<std::vector<std::string>> columns{};
+  /// By default, all.
+  std::vector<std::string> columns{};
   /// Whether the first rows already have the columns of all the files, which reads every footer.
   bool merge_schema = false;
   FileOptions files{};

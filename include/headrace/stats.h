@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <iosfwd>
 #include <optional>
 #include <string>
 #include <vector>
@@ -44,21 +45,30 @@ struct StageStats {
   int64_t blocks = 0;  ///< These three are of its output.
   int64_t rows = 0;
   int64_t bytes = 0;
-  Seconds time;  ///< Summed over its workers.
+  std::optional<int64_t> expected_rows;  ///< An estimate, for the last stage of a pass or an input.
+  Seconds time;                          ///< Summed over its workers.
   /// How long the consumers wanted rows and this stage was the reason, by cause.
   Seconds holdup;
   std::vector<StepStats> steps;
 };
 
+enum class ConsumerRole : uint8_t {
+  kLoop,  ///< The user's own.
+  kWrite,
+  kCollect,  ///< As for `materialize` or `count`.
+};
+
 /// A batch's delay runs from when it is asked for until it is there.
 struct ConsumerStats {
   int32_t rank = 0;
+  ConsumerRole role = ConsumerRole::kLoop;
   int64_t batches = 0;
   int64_t rows = 0;
-  double seconds = 0;          ///< From its start to its end.
-  double starved_seconds = 0;  ///< The part of that in which it waited for rows.
-  double first_delay = 0;      ///< This and the others are in seconds.
-  double p50_delay = 0;        ///< Within a tenth, like the next.
+  double seconds = 0;           ///< From its start to its end.
+  double starved_seconds = 0;   ///< The part of that in which it waited for rows.
+  double batching_seconds = 0;  ///< And that in which its rows were joined and shuffled.
+  double first_delay = 0;       ///< This and the others are in seconds.
+  double p50_delay = 0;         ///< Within a tenth, like the next.
   double p95_delay = 0;
   double longest_delay = 0;
 
@@ -113,5 +123,7 @@ struct HEADRACE_API Stats {
   /// An object with the members above, the verdict included.
   [[nodiscard]] std::string to_json() const;
 };
+
+HEADRACE_API std::ostream& operator<<(std::ostream& out, const Stats& stats);
 
 }  // namespace headrace

@@ -12,8 +12,9 @@ namespace headrace::data::detail {
 struct Access {
   static Batch batch_of(const Block& block);
   static Table table_of(const Batch& batch);
-  /// Writable if nothing but the batch can reach its memory.
-  static Block block_of(const Batch& batch);
+  /// For a batch that a function has given up, which is then as the next would get it from the
+  /// engine. The block is writable if nothing but the batch can reach its memory.
+  static Block hand_over(Batch& batch);
   static Batch rows_where(const Batch& batch, const std::function<bool(const Row&)>& predicate);
 
   static Dataset dataset_of(Plan plan);

@@ -1,11 +1,12 @@
 #include "headrace/batch.h"
 
+#include <arrow/array/array_nested.h>
 #include <arrow/array/util.h>
 #include <arrow/c/dlpack.h>
-#include <arrow/extension_type.h>
 #include <arrow/table.h>
 #include <arrow/tensor.h>
 
+#include <atomic>
 #include <limits>
 
 #include "api/access.h"
@@ -15,6 +16,7 @@
 #include "block/dense.h"
 #include "block/gather.h"
 #include "block/schema.h"
+#include "block/value_types.h"
 #include "memory/recycling_pool.h"
 
 namespace headrace::data {
@@ -28,10 +30,7 @@ struct Elements {
 };
 
 Elements elements_of(const DataType& column) {
-  Elements found{column};
-  if (column->id() == arrow::Type::EXTENSION) {
-    found.type = static_cast<const arrow::ExtensionType&>(*column).storage_type();
-  }
+  Elements found{storage_of(column)};
   for (; found.type->id() == arrow::Type::FIXED_SIZE_LIST;
        found.type = found.type->field(0)->type()) {
     found.row_shape.push_back(
@@ -48,9 +47,35 @@ int index_of(const arrow::RecordBatch& rows, std::string_view name) {
   return detail::typed([&] { return column_indices(*rows.schema(), {key}, "the batch").front(); });
 }
 
-DenseBytes dense_column(const arrow::RecordBatch& rows, std::string_view name,
+std::shared_ptr<arrow::RecordBatch> validated(std::shared_ptr<arrow::RecordBatch> rows) {
+  if (!rows) throw InvalidError("a Batch cannot be made of a null record batch");
+  detail::typed([&] { check(rows->Validate(), "the record batch is not valid"); });
+  return rows;
+}
+
+void require_row(const arrow::RecordBatch& rows, int64_t row) {
+  if (row >= 0 && row < rows.num_rows()) return;
+  throw InvalidError("a batch of " + std::to_string(rows.num_rows()) + " rows has no row " +
+                     std::to_string(row));
+}
+
+void refuse_ragged(const arrow::Field& field) {
+  if (!is_ragged(field)) return;
+  throw SchemaError("the tensors of column \"" + field.name() +
+                    "\" differ in shape: ask for the values and the shape of one row");
+}
+
+/// One row's values or extents.
+template <class Lists>
+Array ragged_part(const arrow::RecordBatch& rows, int index, int part, int64_t row) {
+  const Array column = rows.column(index);
+  if (column->IsNull(row)) throw detail::has_nulls(rows.column_name(index), kUseColumn);
+  const Array lists = static_cast<const arrow::StructArray&>(*column).field(part);
+  return static_cast<const Lists&>(*lists).value_slice(row);
+}
+
+DenseBytes dense_values(const arrow::ArrayData& column, std::string_view name,
                         const arrow::DataType& element) {
-  const arrow::ArrayData& column = *rows.column_data()[index_of(rows, name)];
   if (detail::stored_as(*elements_of(column.type).type) != detail::stored_as(element) ||
       !dense_width(*column.type)) {
     throw detail::wrong_type(name, *column.type, element.ToString());
@@ -58,6 +83,11 @@ DenseBytes dense_column(const arrow::RecordBatch& rows, std::string_view name,
   std::optional<DenseBytes> dense = dense_bytes(column);
   if (!dense) throw detail::has_nulls(name, kUseColumn);
   return std::move(*dense);
+}
+
+DenseBytes dense_column(const arrow::RecordBatch& rows, int index, const arrow::DataType& element) {
+  refuse_ragged(*rows.schema()->field(index));
+  return dense_values(*rows.column_data()[index], rows.column_name(index), element);
 }
 
 std::shared_ptr<arrow::Buffer> new_buffer(int64_t bytes) {
@@ -81,17 +111,21 @@ int64_t values_in(int64_t rows, const std::vector<int64_t>& row_shape) {
 
 }  // namespace
 
-/// Shared by the copies of a batch, none of which may then edit in place.
-struct Batch::Rights {
-  bool may_edit_all = false;
-  std::vector<const arrow::ArrayData*> own;
-  std::vector<std::shared_ptr<arrow::ArrayData>> replaced;  // for the views that were given of them
-  std::vector<std::weak_ptr<const void>> exports;
-  std::shared_ptr<Rights> inherited;  // keeps the batch that this was copied from in check too
+/// Who may write to a column. While copies of a batch share it, none of them may.
+struct Batch::Claim {
+  enum class Memory : uint8_t {
+    kBorrowed,
+    kFree,  ///< Nothing else has it, and the user has yet to edit it.
+    kOwn,
+  };
 
-  [[nodiscard]] bool covers(const arrow::ArrayData* column) const {
-    return may_edit_all || std::ranges::count(own, column) > 0;
-  }
+  explicit Claim(Memory memory) : memory(memory) {}
+
+  Memory memory;
+  std::atomic<bool> is_viewed = false;
+  std::atomic<bool> is_lent = false;  // as an Arrow array
+  bool is_exported = false;
+  std::shared_ptr<arrow::ArrayData> replaced;  // for the views of the column before
 };
 
 Batch::Batch(int64_t rows)
@@ -100,27 +134,46 @@ Batch::Batch(int64_t rows)
             /*is_editable=*/false) {}
 
 Batch::Batch(std::shared_ptr<arrow::RecordBatch> rows)
-    : Batch(std::move(rows), /*is_editable=*/false) {
-  if (!rows_) throw InvalidError("a Batch cannot be made of a null record batch");
-  detail::typed([&] { check(rows_->Validate(), "the record batch is not valid"); });
-}
+    : Batch(validated(std::move(rows)), /*is_editable=*/false) {}
 
 Batch::Batch(std::shared_ptr<arrow::RecordBatch> rows, bool is_editable)
-    : rows_(std::move(rows)), rights_(std::make_shared<Rights>(Rights{is_editable})) {}
+    : rows_(std::move(rows)), claims_(rows_->num_columns()) {
+  for (std::shared_ptr<Claim>& claim : claims_) {
+    claim = std::make_shared<Claim>(is_editable ? Claim::Memory::kFree : Claim::Memory::kBorrowed);
+  }
+}
+
+std::shared_ptr<arrow::RecordBatch> Batch::record_batch() const {
+  for (const std::shared_ptr<Claim>& claim : claims_) claim->is_lent = true;
+  return rows_;
+}
 
 std::shared_ptr<arrow::Array> Batch::column(std::string_view name) const {
-  return rows_->column(index_of(*rows_, name));
+  const int index = index_of(*rows_, name);
+  claims_[index]->is_lent = true;
+  return rows_->column(index);
 }
 
 std::vector<int64_t> Batch::shape(std::string_view name) const {
-  std::vector<int64_t> extents =
-      elements_of(schema()->field(index_of(*rows_, name))->type()).row_shape;
+  const Field& field = schema()->field(index_of(*rows_, name));
+  refuse_ragged(*field);
+  std::vector<int64_t> extents = elements_of(field->type()).row_shape;
   extents.insert(extents.begin(), num_rows());
   return extents;
 }
 
+std::vector<int64_t> Batch::shape(std::string_view name, int64_t row) const {
+  const int index = index_of(*rows_, name);
+  require_row(*rows_, row);
+  if (!is_ragged(*schema()->field(index)))
+    return elements_of(schema()->field(index)->type()).row_shape;
+  const Array extents = ragged_part<arrow::ListArray>(*rows_, index, 1, row);
+  const auto* first = extents->data()->GetValues<int64_t>(1);
+  return {first, first + extents->length()};
+}
+
 std::vector<std::string_view> Batch::strings(std::string_view name) const& {
-  const Array array = column(name);
+  const Array array = rows_->column(index_of(*rows_, name));
   if (array->null_count() > 0) throw detail::has_nulls(name, kUseColumn);
   std::vector<std::string_view> texts(array->length());
   for (int64_t row = 0; row < array->length(); ++row)
@@ -130,20 +183,39 @@ std::vector<std::string_view> Batch::strings(std::string_view name) const& {
 
 std::span<const std::byte> Batch::bytes_of(std::string_view name,
                                            const arrow::DataType& element) const {
-  return std::as_bytes(dense_column(*rows_, name, element).bytes);
+  const int index = index_of(*rows_, name);
+  claims_[index]->is_viewed.store(true, std::memory_order_relaxed);
+  return std::as_bytes(dense_column(*rows_, index, element).bytes);
+}
+
+std::span<const std::byte> Batch::bytes_of(std::string_view name, const arrow::DataType& element,
+                                           int64_t row) const {
+  const int index = index_of(*rows_, name);
+  require_row(*rows_, row);
+  if (is_ragged(*schema()->field(index))) {
+    const Array values = ragged_part<arrow::LargeListArray>(*rows_, index, 0, row);
+    return std::as_bytes(dense_values(*values->data(), name, element).bytes);
+  }
+  const std::span<const std::byte> all = bytes_of(name, element);
+  const size_t width = all.size() / num_rows();
+  return all.subspan(row * width, width);
 }
 
 std::span<std::byte> Batch::mutable_bytes_of(std::string_view name,
                                              const arrow::DataType& element) {
-  std::span<const std::byte> bytes = bytes_of(name, element);
   const int index = index_of(*rows_, name);
-  const arrow::ArrayData* data = rows_->column_data()[index].get();
-  if (!rights_->covers(data) || rights_.use_count() > 1) {
+  std::span<const std::byte> bytes = std::as_bytes(dense_column(*rows_, index, element).bytes);
+  Claim& claim = *claims_[index];
+  // Whether the memory was free depends on the plan, and earlier views must not tell.
+  if (claims_[index].use_count() > 1 || claim.is_lent || claim.memory == Claim::Memory::kBorrowed ||
+      (claim.memory == Claim::Memory::kFree && claim.is_viewed)) {
     const std::shared_ptr<arrow::Buffer> copy = new_buffer(std::ssize(bytes));
     std::ranges::copy(bytes, copy->mutable_data_as<std::byte>());
-    put(schema()->field(index), dense_array(data->type, copy, num_rows()), /*is_editable=*/true);
-    bytes = {copy->data_as<std::byte>(), bytes.size()};
+    const Field field = schema()->field(index);
+    put(field, dense_array(field->type(), copy, num_rows()), /*is_editable=*/true);
+    return {copy->mutable_data_as<std::byte>(), bytes.size()};
   }
+  claim.memory = Claim::Memory::kOwn;
   // NOLINTNEXTLINE(*-const-cast): Arrow calls all that it has read from shared memory immutable
   return {const_cast<std::byte*>(bytes.data()), bytes.size()};
 }
@@ -168,22 +240,19 @@ void Batch::set_column(const std::string& name, Array array) {
   if (!array) throw InvalidError("column \"" + name + "\" was given a null array");
   require_size(name, array->length(), {});
   auto field = arrow::field(name, array->type());
-  // It may be another of this batch's columns, which an edit of either would then change too.
-  rights_ = std::make_shared<Rights>(Rights{.inherited = std::move(rights_)});
   put(std::move(field), std::move(array), /*is_editable=*/false);
 }
 
 void Batch::put(Field field, Array array, bool is_editable) {
-  if (rights_.use_count() > 1) {
-    rights_ = std::make_shared<Rights>(Rights{.inherited = std::move(rights_)});
-  }
-  if (is_editable) rights_->own.push_back(array->data().get());
+  auto claim =
+      std::make_shared<Claim>(is_editable ? Claim::Memory::kOwn : Claim::Memory::kBorrowed);
   const int index = schema()->GetFieldIndex(field->name());
-  if (index >= 0) rights_->replaced.push_back(rows_->column_data(index));
+  if (index >= 0) claim->replaced = rows_->column_data(index);
   rows_ = detail::typed([&] {
-    return unwrap(index >= 0 ? rows_->SetColumn(index, field, array)
+    return unwrap(index >= 0 ? rows_->SetColumn(index, std::move(field), std::move(array))
                              : rows_->AddColumn(rows_->num_columns(), field, array));
   });
+  (index >= 0 ? claims_[index] : claims_.emplace_back()) = std::move(claim);
 }
 
 Batch Batch::slice(int64_t first, int64_t rows) const {
@@ -191,25 +260,22 @@ Batch Batch::slice(int64_t first, int64_t rows) const {
     throw InvalidError("a batch of " + std::to_string(num_rows()) + " rows has no " +
                        std::to_string(rows) + " from row " + std::to_string(first));
   }
-  Batch part(rows_->Slice(first, rows), /*is_editable=*/false);
-  part.rights_->inherited = rights_;
+  Batch part = *this;
+  part.rows_ = rows_->Slice(first, rows);
   return part;
 }
 
 Batch Batch::take(std::span<const int64_t> rows) const {
-  for (const int64_t row : rows) {
-    if (row < 0 || row >= num_rows()) {
-      throw InvalidError("a batch of " + std::to_string(num_rows()) + " rows has no row " +
-                         std::to_string(row));
-    }
-  }
+  for (const int64_t row : rows) require_row(*rows_, row);
   if (rows.empty()) return slice(0, 0);
   return detail::typed(
       [&] { return detail::Access::batch_of({take_rows(detail::Access::table_of(*this), rows)}); });
 }
 
 DLManagedTensor* Batch::to_dlpack(std::string_view name) {
-  const DataType column_type = schema()->field(index_of(*rows_, name))->type();
+  const int index = index_of(*rows_, name);
+  refuse_ragged(*schema()->field(index));
+  const DataType column_type = schema()->field(index)->type();
   DataType element = elements_of(column_type).type;
   if (!arrow::is_numeric(element->id())) throw detail::wrong_type(name, *column_type, "numbers");
   const std::span<std::byte> bytes = mutable_bytes_of(name, *element);
@@ -217,9 +283,8 @@ DLManagedTensor* Batch::to_dlpack(std::string_view name) {
   const auto owners = std::make_shared<Owners>(
       std::piecewise_construct,
       std::tuple(reinterpret_cast<uint8_t*>(bytes.data()), std::ssize(bytes)),
-      std::tuple(dense_column(*rows_, name, *element).owner));
-  std::erase_if(rights_->exports, std::mem_fn(&std::weak_ptr<const void>::expired));
-  rights_->exports.emplace_back(owners);
+      std::tuple(dense_column(*rows_, index, *element).owner));
+  claims_[index]->is_exported = true;
   return detail::typed([&] {
     const std::shared_ptr<arrow::Buffer> buffer(owners, &owners->first);
     return unwrap(
@@ -248,14 +313,18 @@ Table detail::Access::table_of(const Batch& batch) {
   return arrow::Table::Make(batch.schema(), batch.rows_->columns(), batch.num_rows());
 }
 
-Block detail::Access::block_of(const Batch& batch) {
-  Table table = table_of(batch);
-  const Batch::Rights& rights = *batch.rights_;
-  const auto is_own = [&](const auto& column) { return rights.covers(column.get()); };
-  return {std::move(table),
-          batch.rights_.use_count() == 1 && batch.rows_.use_count() == 1 &&
-              std::ranges::all_of(batch.rows_->column_data(), is_own) &&
-              std::ranges::all_of(rights.exports, &std::weak_ptr<const void>::expired)};
+Block detail::Access::hand_over(Batch& batch) {
+  Block block{table_of(batch)};
+  for (std::shared_ptr<Batch::Claim>& claim : batch.claims_) {
+    const bool is_shared = claim.use_count() > 1;
+    const bool is_free = !is_shared && !claim->is_lent && !claim->is_exported &&
+                         claim->memory != Batch::Claim::Memory::kBorrowed;
+    block.writable &= is_free;
+    if (is_shared) continue;
+    claim = std::make_shared<Batch::Claim>(is_free ? Batch::Claim::Memory::kFree
+                                                   : Batch::Claim::Memory::kBorrowed);
+  }
+  return block;
 }
 
 }  // namespace headrace::data

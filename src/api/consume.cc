@@ -100,6 +100,7 @@ int64_t Dataset::count() const {
   const auto pass = typed([&] { return Seat(select_columns({}).plan_, record_).start({}); });
   return pass->use([](Stream& stream) {
     int64_t rows = 0;
+    stream.set_role(ConsumerRole::kCollect);
     while (const Table block = stream.next()) rows += block->num_rows();
     return rows;
   });

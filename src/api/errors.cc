@@ -1,5 +1,7 @@
 #include "api/errors.h"
 
+#include "api/job.h"
+
 namespace headrace::data::detail {
 
 void throw_typed(const Error& error) {
@@ -17,7 +19,10 @@ void throw_typed(const Error& error) {
     case ErrorKind::kDenied:
       throw DeniedError(error.what());
     default:
-      throw EngineError(error.what());
+      give_way_to_exit();
+      if (std::string_view(error.what()) != engine_stopped().what())
+        throw EngineError(error.what());
+      throw EngineError("the engine has been shut down, or this pass began before a fork");
   }
 }
 

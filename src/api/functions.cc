@@ -126,7 +126,8 @@ class FunctionChain final : public Operator {
   }
 
   void run_from(size_t index, Batch batch, const Emit& emit) {
-    if (index == stages_.size()) return emit(Access::block_of(batch));
+    if (index == stages_.size()) return emit(Access::hand_over(batch));
+    if (index > 0) Access::hand_over(batch);
     if (batch.num_rows() == 0) return;
     // What comes from downstream must reach the engine as it is, whatever the generator catches.
     std::exception_ptr downstream;
@@ -134,7 +135,7 @@ class FunctionChain final : public Operator {
       if (thread != std::this_thread::get_id()) {
         throw InvalidError("a generator must yield on the thread that called it");
       }
-      if (!made.record_batch()) throw InvalidError("the Batch has been moved from");
+      Access::table_of(made);  // here, a batch that was moved from is the function's own error
       try {
         if (!downstream) run_from(index + 1, std::move(made), emit);
       } catch (...) {

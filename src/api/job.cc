@@ -3,9 +3,11 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <mutex>
+#include <thread>
 
 #include "api/errors.h"
 #include "api/functions.h"
@@ -86,16 +88,31 @@ Jobs& jobs() {
   return *all;
 }
 
+std::atomic<std::thread::id> exiting_thread;
+
 void stop_everything() {
   if (data::detail::is_worker_thread()) return;  // it cannot wait for itself
+  exiting_thread = std::this_thread::get_id();
   shutdown();
   finish_requests();
   finish_s3();
 }
 
+/// Our threads use Arrow's statics, and the users' functions their own. An exit destroys the
+/// exiting thread's own variables before any of those.
+struct MainThreadGuard {
+  ~MainThreadGuard() {
+    if (::gettid() == ::getpid()) stop_everything();
+  }
+};
+[[maybe_unused]] const bool is_guarded = []() noexcept {
+  static thread_local const MainThreadGuard guard;
+  return true;
+}();
+
 void start(const InitOptions& options) {
   jobs().current = std::make_unique<Job>(options);
-  [[maybe_unused]] static const int registered = std::atexit(stop_everything);
+  data::detail::stop_at_exit();
 }
 
 }  // namespace
@@ -139,9 +156,18 @@ void data::detail::warn(const std::string& text) {
   std::fprintf(stderr, "Headrace: %s\n", text.c_str());
 }
 
-data::detail::StorageUse::~StorageUse() {
-  if (!is_s3_) return;
-  [[maybe_unused]] static const int registered = std::atexit(stop_everything);
+void data::detail::stop_at_exit() {
+  constexpr int kMostHandlers = 256;
+  static std::atomic<int> handlers = 0;
+  if (handlers < kMostHandlers && std::atexit(stop_everything) == 0) ++handlers;
+}
+
+void data::detail::give_way_to_exit() {
+  const std::thread::id exiting = exiting_thread;
+  if (exiting == std::thread::id() || exiting == std::this_thread::get_id() || is_worker_thread()) {
+    return;
+  }
+  std::this_thread::sleep_for(std::chrono::seconds(2));  // not for ever: a destructor may join it
 }
 
 }  // namespace headrace

@@ -12,18 +12,11 @@ std::shared_ptr<Session> current_session();
 
 void warn(const std::string& text);
 
-/// Stands around a use of storage. An exit destroys statics in reverse order, so only a handler
-/// that is registered after the S3 client has started can stop it in time.
-class StorageUse {
- public:
-  explicit StorageUse(const FileSystemSpec& files)
-      : is_s3_(std::holds_alternative<S3Files>(files)) {}
-  StorageUse(const StorageUse&) = delete;
-  StorageUse& operator=(const StorageUse&) = delete;
-  ~StorageUse();
+/// For an exit by another thread than the main one, which destroys statics in reverse order: call
+/// after work that may have made some, so that the engine stops before they go.
+void stop_at_exit();
 
- private:
-  bool is_s3_;
-};
+/// Holds up a thread that is about to hear of the engine's end, if the reason is another's exit.
+void give_way_to_exit();
 
 }  // namespace headrace::data::detail

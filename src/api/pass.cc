@@ -24,8 +24,9 @@ Pass::Pass(Target target, int32_t rank, StreamOptions options, std::shared_ptr<R
 }
 
 void Pass::announce() {
-  if (!on_begin_ || !stream_) return;
-  if (auto ledger = stream_->ledger()) std::exchange(on_begin_, nullptr)(std::move(ledger));
+  if (!on_begin_ || !stream_ || !stream_->ledger()) return;
+  std::exchange(on_begin_, nullptr)(stream_->ledger());
+  stop_at_exit();
 }
 
 void Pass::fail() {
@@ -50,6 +51,7 @@ void Pass::close() noexcept {
   } catch (const std::exception&) {  // NOLINT(*-empty-catch): only statistics are lost
   }
   stream_.reset();
+  stop_at_exit();
   target_.restored.reset();  // before the split waits for its pipeline
   target_.split.reset();
 }

@@ -39,7 +39,7 @@ class Pass {
 
   /// `on_begin` is given the ledger, once the engine has taken the pass up.
   Pass(Target target, int32_t rank, StreamOptions options, std::shared_ptr<Record> record,
-       std::function<void(std::shared_ptr<Ledger>)> on_begin = nullptr);
+       std::function<void(std::shared_ptr<Ledger>)> on_begin);
   Pass(const Pass&) = delete;
   Pass& operator=(const Pass&) = delete;
   ~Pass() { close(); }

@@ -68,8 +68,8 @@ Dataset read_files(const std::string& name, const Paths& paths, const FileOption
   }
   return detail::typed([&] {
     const detail::Location location = detail::locate(paths.all);
-    const detail::StorageUse use(location.files);
     Listing listing = find_files(location, options, habits);
+    detail::stop_at_exit();
     settings += " " + identity_of(listing);
     source.file_system = location.files;
     source.input = input_of(std::move(listing));
@@ -127,7 +127,8 @@ Dataset from_blocks(const std::vector<Batch>& blocks) {
 }
 
 Dataset read_parquet(const Paths& paths, const ParquetOptions& options) {
-  std::optional<std::vector<std::string>> columns = options.columns;
+  std::optional<std::vector<std::string>> columns;
+  if (!options.columns.empty()) columns = options.columns;
   if (columns && options.files.include_paths && std::ranges::count(*columns, "path") == 0) {
     columns->emplace_back("path");
   }
@@ -145,13 +146,17 @@ Dataset read_csv(const Paths& paths, const CsvOptions& options) {
   if (!options.encoding.empty() && !knows_encoding(options.encoding)) {
     throw InvalidError("the encoding \"" + options.encoding + "\" is not known");
   }
+  std::string settings = std::string(1, options.delimiter.value_or('?')) + options.encoding;
+  for (const std::string& name : options.column_names) settings += "," + name;
   CsvReading reading{.column_names = options.column_names, .delimiter = options.delimiter};
   if (options.column_types) {
+    for (const auto& field : options.column_types->fields()) {
+      settings += ";" + field->name() + ":" + std::to_string(field->type()->id());
+    }
     reading.column_types = detail::typed([&] { return encode_schema(*options.column_types); });
   }
   return read_records("ReadCSV", paths, options.files, {{}, true, true},
-                      {.format = reading, .encoding = options.encoding},
-                      options.column_names.empty() ? "header" : "");
+                      {.format = reading, .encoding = options.encoding}, settings);
 }
 
 Dataset read_json(const Paths& paths, const FileOptions& options) {

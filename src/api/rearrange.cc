@@ -77,21 +77,21 @@ Dataset Dataset::random_sample(double fraction, const RandomOptions& options) co
       std::to_string(std::bit_cast<uint64_t>(fraction)) + " " + detail::settings_of(sample.seed)));
 }
 
-Dataset Dataset::sort(const std::vector<SortKey>& keys) const {
-  if (keys.empty()) throw InvalidError("sort() needs at least one column as its key");
+Dataset Dataset::sort(const Names& keys, const SortOptions& options) const {
+  if (keys.all.empty()) throw InvalidError("sort() needs at least one column as its key");
+  const std::vector<bool>& descending = options.descending;
+  if (descending.size() != 1 && descending.size() != keys.all.size()) {
+    throw InvalidError("descending needs one entry, or one for each key");
+  }
   Sort order;
   std::string settings;
-  for (const SortKey& key : keys) {
-    order.keys.push_back({key.column, key.descending});
-    settings += (key.descending ? "-" : "+") + key.column;
+  for (const std::string& key : keys.all) {
+    order.keys.push_back({key, descending[order.keys.size() % descending.size()]});
+    settings += (order.keys.back().descending ? "-" : "+") + key;
   }
   Plan plan = of_ordered("Sort", std::move(order), {*plan_}, settings);
   plan.logical.ordered = true;
   return Dataset(std::move(plan));
-}
-
-Dataset Dataset::sort(const std::string& key, bool descending) const {
-  return sort(std::vector<SortKey>{{key, descending}});
 }
 
 Dataset Dataset::repartition(int64_t num_blocks) const {

@@ -73,7 +73,6 @@ void write_files(const std::shared_ptr<const detail::Plan>& plan,
                  const WriteOptions& options, const Format& format) {
   const CutOptions cut = cut_of(options, *plan);
   const detail::Location location = detail::typed([&] { return detail::locate({path}); });
-  const detail::StorageUse use(location.files);
   const auto files = open_file_system(location.files);
   const std::string& folder = location.paths.front();
   const auto mode = detail::typed([&] { return mode_for(options.mode, *files, folder); });
@@ -82,6 +81,7 @@ void write_files(const std::shared_ptr<const detail::Plan>& plan,
   pass->use([&](Stream& stream) {
     const protocol::Welcome engine = pass->session()->welcome();
     const std::string id = new_write_id();
+    stream.set_role(ConsumerRole::kWrite);
     write_dataset([&] { return stream.next(); }, *files, *format.make(engine),
                   {.destination = {folder, id, *mode},
                    .cut = cut,

@@ -189,6 +189,7 @@ Stats Meter::stats(Feed::Forecast forecast) {
   stats.rows = taken_;
   stats.expected_rows = expected_rows(forecast);
   if (const auto limit = plan_->segments.back().row_limit) tighten(stats.expected_rows, *limit);
+  stats.stages.back().expected_rows = stats.expected_rows;
   return stats;
 }
 

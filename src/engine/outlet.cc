@@ -36,15 +36,18 @@ void Outlet::deliver(Placed placed, const Dealt& dealt) {
   link_.send(wire::encode(event), std::move(descriptors));
 }
 
+void Outlet::record(const Stats& stats) {
+  if (!track_ || stats.stages.empty()) return;
+  record_wait();
+  track_->add("pass", stats.stages.back().name, created_, Tally::Clock::now(),
+              JsonObject()
+                  .put("pass", timeline_->job_mark() + "/" + std::to_string(stats.pass))
+                  .put("rank", rank_)
+                  .put_json("stats", stats.to_json()));
+}
+
 void Outlet::close(Stats stats) {
-  if (track_ && !stats.stages.empty()) {
-    record_wait();
-    track_->add("pass", stats.stages.back().name, created_, Tally::Clock::now(),
-                JsonObject()
-                    .put("pass", timeline_->job_mark() + "/" + std::to_string(stats.pass))
-                    .put("rank", rank_)
-                    .put_json("stats", stats.to_json()));
-  }
+  record(stats);
   send(protocol::Closed{std::move(stats)});
 }
 

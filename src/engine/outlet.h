@@ -27,7 +27,9 @@ class Outlet {
   void open(const std::string& origin, Position start);
   void deliver(Placed placed, const Dealt& dealt);
   void send(const protocol::StreamEvent& event) { link_.send(wire::encode(event)); }
-  /// Sends the last event.
+  /// Puts the pass on the timeline, if there is one.
+  void record(const Stats& stats);
+  /// Does that, and sends the last event.
   void close(Stats stats);
   /// Makes the consumer stop reading even what it has already been sent.
   void supersede();

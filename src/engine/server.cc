@@ -58,7 +58,7 @@ void Server::release(Client& client) {
 }
 
 void Server::leave(Outlet& outlet) {
-  executor_.leave(outlet);
+  outlet.record(executor_.leave(outlet));
   if (uplink_ != nullptr) uplink_->leave(outlet);
 }
 

@@ -103,6 +103,7 @@ void Stream::begin(protocol::Opened opened) {
   cell_pin_ = session_->pin(opened.cell);
   cell_ = reinterpret_cast<protocol::StreamCell*>(
       session_->arena().at({opened.cell.offset, sizeof(protocol::StreamCell)}).data());
+  cell_->tally.set_role(role_);
   std::optional<LocalShuffle> shuffle;
   if (options_.shuffle_rows > 0) {
     const uint64_t own = random_at(Seed{}.in_epoch(opened.start.outset.epoch), opened.start.rank);
@@ -252,6 +253,7 @@ Rows Stream::next_rows() {
 }
 
 void Stream::drain_into(StoreWriter& store) {
+  role_ = ConsumerRole::kCollect;
   Clock::time_point asked = Clock::now();
   for (; std::optional<Received> received = receive(); asked = Clock::now()) {
     throw_if_superseded();
@@ -273,6 +275,7 @@ void Stream::drain_into(StoreWriter& store) {
 
 std::optional<std::pair<Table, int64_t>> Stream::next_receipt() {
   reads_receipts_ = true;
+  role_ = ConsumerRole::kWrite;
   throw_if_superseded();
   const Clock::time_point asked = Clock::now();
   std::optional<Received> received = receive();

@@ -59,6 +59,8 @@ class Stream {
   void drain_into(StoreWriter& store);
   /// Instead of `next`, for a split with a sink: the next receipt, and the rows that it is for.
   std::optional<std::pair<Table, int64_t>> next_receipt();
+  /// Tells the statistics what takes the rows. Only before the first.
+  void set_role(ConsumerRole role) { role_ = role; }
   /// Charges the budget for buffers of the caller's. Only once a batch has come.
   void hold(int64_t bytes);
   /// Leaves the epoch, freeing what has not been delivered. It may be called again.
@@ -122,6 +124,7 @@ class Stream {
   bool warned_of_shuffle_ = false;
   bool explained_ = false;
   Stats stats_;
+  ConsumerRole role_ = ConsumerRole::kLoop;
   std::string failure_;
   Clock::duration starved_{};
   Clock::time_point progress_due_;

@@ -51,6 +51,11 @@ size_t append_escaped(std::string_view text, std::string& out) {
     return 1;
   }
   const size_t size = std::min<size_t>(std::max(std::countl_one(lead), 1), text.size());
+  const auto continues = [](char byte) { return (static_cast<uint8_t>(byte) & 0xC0U) == 0x80; };
+  if (size > 4 || !std::ranges::all_of(text.substr(1, size - 1), continues)) {
+    append_escape(0xFFFD, out);  // a file's name need not be UTF-8
+    return 1;
+  }
   uint32_t code = size == 1 ? lead : lead & (0x7FU >> size);
   for (size_t i = 1; i < size; ++i) code = (code << 6) | (text[i] & 0x3F);
   if (code > 0xFFFF) append_escape(0xD7C0 + (code >> 10), out);

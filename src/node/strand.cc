@@ -85,6 +85,7 @@ void Strand::finish_unit(std::optional<protocol::Problem> problem) {
     finished.stats = means_.executor.stats(*pipeline_);
     finished.empty_schema = means_.executor.empty_schema(*pipeline_);
   }
+  for (StageStats& stage : finished.stats.stages) stage.expected_rows.reset();  // of its units only
   finished.stats.spilled_bytes += spilled_;
   // A call between nodes is dear, so the news of several units goes in one.
   const bool is_urgent = finished.problem || !has_plenty();

@@ -10,7 +10,12 @@ namespace {
 
 // In the order of their enums.
 constexpr std::array kStepKinds{"read", "function", "built-in", "rearrange", "set-up", "hand-over"};
+constexpr std::array kRoles{"loop", "write", "collect"};
 constexpr std::array kBottlenecks{"none", "read", "transform", "consumer", "memory", "order"};
+
+std::string optional_json(std::optional<int64_t> count) {
+  return count ? std::to_string(*count) : "null";
+}
 
 JsonObject object_of(const Seconds& seconds) {
   return JsonObject()
@@ -39,6 +44,7 @@ std::string stage_json(const StageStats& stage) {
       .put("blocks", stage.blocks)
       .put("rows", stage.rows)
       .put("bytes", stage.bytes)
+      .put_json("expected_rows", optional_json(stage.expected_rows))
       .put("time", object_of(stage.time))
       .put("holdup", object_of(stage.holdup))
       .put_all("steps", stage.steps, step_json)
@@ -48,11 +54,13 @@ std::string stage_json(const StageStats& stage) {
 std::string consumer_json(const ConsumerStats& consumer) {
   return JsonObject()
       .put("rank", consumer.rank)
+      .put("role", kRoles.at(static_cast<size_t>(consumer.role)))
       .put("batches", consumer.batches)
       .put("rows", consumer.rows)
       .put("seconds", consumer.seconds)
       .put("starved_seconds", consumer.starved_seconds)
       .put("starved_share", consumer.starved_share())
+      .put("batching_seconds", consumer.batching_seconds)
       .put("first_delay", consumer.first_delay)
       .put("p50_delay", consumer.p50_delay)
       .put("p95_delay", consumer.p95_delay)
@@ -77,7 +85,7 @@ std::string Stats::to_json() const {
       .put_all("consumers", consumers, consumer_json)
       .put("equal", equal)
       .put("rows", rows)
-      .put_json("expected_rows", expected_rows ? std::to_string(*expected_rows) : "null")
+      .put_json("expected_rows", optional_json(expected_rows))
       .put("dropped_rows", dropped_rows)
       .put("retries", retries())
       .put("skips", skips)

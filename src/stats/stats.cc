@@ -12,6 +12,7 @@ void add_stage(StageStats& sum, const StageStats& more) {
   sum.blocks += more.blocks;
   sum.rows += more.rows;
   sum.bytes += more.bytes;
+  if (more.expected_rows) sum.expected_rows = sum.expected_rows.value_or(0) + *more.expected_rows;
   add_scaled(sum.time, more.time, 1);
   add_scaled(sum.holdup, more.holdup, 1);
   for (size_t index = 0; const StepStats& step : more.steps) {

@@ -46,15 +46,15 @@ struct wire::Layout<StepStats> {
 template <>
 struct wire::Layout<StageStats> {
   static auto fields(auto& s) {
-    return std::tie(s.name, s.workers, s.tasks, s.retries, s.blocks, s.rows, s.bytes, s.time,
-                    s.holdup, s.steps);
+    return std::tie(s.name, s.workers, s.tasks, s.retries, s.blocks, s.rows, s.bytes,
+                    s.expected_rows, s.time, s.holdup, s.steps);
   }
 };
 template <>
 struct wire::Layout<ConsumerStats> {
   static auto fields(auto& s) {
-    return std::tie(s.rank, s.batches, s.rows, s.seconds, s.starved_seconds, s.first_delay,
-                    s.p50_delay, s.p95_delay, s.longest_delay);
+    return std::tie(s.rank, s.role, s.batches, s.rows, s.seconds, s.starved_seconds,
+                    s.batching_seconds, s.first_delay, s.p50_delay, s.p95_delay, s.longest_delay);
   }
 };
 template <>

@@ -24,6 +24,8 @@ double in_seconds(const int64_t& counter) {
 
 }  // namespace
 
+void Tally::set_role(ConsumerRole role) { put(role_, static_cast<int64_t>(role)); }
+
 void Tally::add_batch(int64_t rows) {
   put(batches_, batches_ + 1);
   put(rows_, rows_ + rows);
@@ -31,6 +33,7 @@ void Tally::add_batch(int64_t rows) {
 
 void Tally::add_delay(Clock::duration delay) {
   const int64_t nanoseconds = std::max<int64_t>(std::chrono::nanoseconds(delay).count(), 1);
+  put(all_delays_, all_delays_ + nanoseconds);
   if (first_delay_ == 0) put(first_delay_, nanoseconds);
   put(longest_delay_, std::max(longest_delay_, nanoseconds));
   const auto bucket = static_cast<size_t>(std::log2(nanoseconds) * kBucketsPerDoubling);
@@ -62,9 +65,11 @@ double Tally::quantile(double share) const {
 }
 
 ConsumerStats Tally::read() const {
-  return {.batches = get(batches_),
+  return {.role = static_cast<ConsumerRole>(get(role_)),
+          .batches = get(batches_),
           .rows = get(rows_),
           .starved_seconds = in_seconds(starved_),
+          .batching_seconds = std::max(in_seconds(all_delays_) - in_seconds(starved_), 0.0),
           .first_delay = in_seconds(first_delay_),
           .p50_delay = quantile(0.5),
           .p95_delay = quantile(0.95),

@@ -16,6 +16,7 @@ class Tally {
  public:
   using Clock = std::chrono::steady_clock;
 
+  void set_role(ConsumerRole role);
   /// A batch that is given no delay was at hand.
   void add_batch(int64_t rows);
   void add_delay(Clock::duration delay);
@@ -34,10 +35,12 @@ class Tally {
   [[nodiscard]] double quantile(double share) const;
 
   // Times are in nanoseconds.
+  int64_t role_;
   int64_t batches_;
   int64_t rows_;
   int64_t starved_;
   int64_t starved_until_;
+  int64_t all_delays_;
   int64_t first_delay_;
   int64_t longest_delay_;
   std::array<int64_t, size_t{kBucketsPerDoubling} * kDoublings> delays_;

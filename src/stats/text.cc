@@ -1,6 +1,7 @@
 // Statistics as lines for a person to read.
 
 #include <algorithm>
+#include <ostream>
 
 #include "stats/figures.h"
 #include "stats/stats.h"
@@ -40,7 +41,8 @@ std::string stage_lines(const StageStats& stage, size_t number) {
 }
 
 std::string consumer_line(const ConsumerStats& consumer, bool is_alone) {
-  return "Consumer" + (is_alone ? "" : " " + std::to_string(consumer.rank)) + ": " +
+  return (consumer.role == ConsumerRole::kWrite ? "Write" : "Consumer") +
+         (is_alone ? "" : " " + std::to_string(consumer.rank)) + ": " +
          count(consumer.batches, "batch", "batches") + " in " + duration(consumer.seconds) +
          ", starved for " + percent(consumer.starved_share()) + "; batch delay P50 " +
          duration(consumer.p50_delay) + ", P95 " + duration(consumer.p95_delay) + ", longest " +
@@ -92,5 +94,7 @@ std::string Stats::to_string() const {
          (nodes > 0 ? " on the nodes: " : ": ") + figures::size(spilled_bytes) +
          "\nVerdict: " + verdict().text + "\n";
 }
+
+std::ostream& operator<<(std::ostream& out, const Stats& stats) { return out << stats.to_string(); }
 
 }  // namespace headrace

@@ -29,32 +29,69 @@ double hunger(const ConsumerStats& consumer) {
          (consumer.seconds - consumer.first_delay);
 }
 
-std::optional<Verdict> blame_consumer(const Stats& stats) {
-  std::vector<ConsumerStats> consumers = stats.consumers;
-  // One that has just started, or that left at once, says nothing.
-  std::erase_if(consumers,
-                [](const ConsumerStats& each) { return each.seconds < kShortestPass / 2; });
-  if (consumers.empty()) return std::nullopt;
-  const auto [fed, hungry] = std::ranges::minmax(consumers, {}, hunger);
-  const std::string advice = " A faster pipeline would not help: speed up the loop that takes ";
-  if (hunger(hungry) < kKeptFed) {
-    const std::string waited = percent(hunger(hungry)) + " of the time after the first batch.";
-    if (stats.consumers.size() == 1 && !stats.equal) {
-      return Verdict{Bottleneck::kConsumer, "the consumer",
-                     "The consumer is the bottleneck: it waited for rows for only " + waited +
-                         advice + "the batches, or move work from it into map_batches."};
-    }
-    return Verdict{Bottleneck::kConsumer, "the consumers",
-                   "The consumers are the bottleneck: none waited for rows for more than " +
-                       waited + advice + "the batches, or add consumers."};
+double own_seconds(const ConsumerStats& consumer) {
+  return consumer.seconds - consumer.starved_seconds;
+}
+
+std::string advice_to(const ConsumerStats& consumer) {
+  if (consumer.role == ConsumerRole::kWrite) {
+    return " Write fewer columns, use a faster codec, format or storage, or add cores.";
   }
-  if (!stats.equal || hunger(fed) >= kKeptFed) return std::nullopt;
-  const std::string slow = "consumer " + std::to_string(fed.rank);
-  return Verdict{Bottleneck::kConsumer, slow,
-                 "The bottleneck is " + slow + ": with equal shares the others keep to its pace, " +
-                     "and consumer " + std::to_string(hungry.rank) + " waited for " +
-                     percent(hunger(hungry)) + " of its time." + advice +
-                     "its batches, or split without equal=True."};
+  if (consumer.role == ConsumerRole::kCollect) {
+    return " Keep fewer rows or columns, or raise object_store_memory if they went to disk.";
+  }
+  if (2 * consumer.batching_seconds >= own_seconds(consumer)) {
+    return " Its time went on joining and shuffling rows: use shuffle() in place of a local "
+           "shuffle, or batches that are smaller than a block.";
+  }
+  return " Speed up the loop that takes the batches, or move work from it into map_batches. "
+         "Converting them, as to pandas or rows, is part of that, and costs less in large batches.";
+}
+
+/// What a faster pipeline would still save.
+std::string note_on_start(const Stats& stats, const ConsumerStats& consumer) {
+  if (consumer.first_delay < kKeptFed * consumer.seconds)
+    return " A faster pipeline would not help.";
+  const auto sorts = [](const StageStats& stage) {
+    return std::ranges::count(stage.steps, StepKind::kRearrange, &StepStats::kind) > 0;
+  };
+  const auto found = std::ranges::find_if(stats.stages, sorts);
+  return " But the first batch took " + percent(consumer.first_delay / consumer.seconds) +
+         " of the pass, " +
+         (found == stats.stages.end() ? "while the pipeline started."
+                                      : "in " + found->name + " and the stages before it.");
+}
+
+std::optional<Verdict> blame_consumer(const Stats& stats) {
+  if (stats.consumers.empty()) return std::nullopt;
+  // One that has only just started, or that has run ahead and left, says little of the pipeline.
+  std::vector<ConsumerStats> lasting = stats.consumers;
+  const double longest = std::ranges::max(lasting, {}, &ConsumerStats::seconds).seconds;
+  std::erase_if(lasting, [&](const ConsumerStats& each) { return each.seconds < longest / 2; });
+  const ConsumerStats slowest = std::ranges::max(lasting, {}, own_seconds);
+  const auto is_far_quicker = [&](const ConsumerStats& each) {
+    return each.batches > 0 &&
+           own_seconds(each) * static_cast<double>(slowest.rows) <=
+               (1 - kKeptFed) * own_seconds(slowest) * static_cast<double>(each.rows);
+  };
+  const std::string advice = advice_to(slowest) + note_on_start(stats, slowest);
+  if (stats.equal && hunger(slowest) < kKeptFed &&
+      std::ranges::any_of(stats.consumers, is_far_quicker)) {
+    const std::string name = "consumer " + std::to_string(slowest.rank);
+    return Verdict{Bottleneck::kConsumer, name,
+                   "The bottleneck is " + name +
+                       ": it is slower than the others, and has an equal share." + advice};
+  }
+  const double waited = hunger(std::ranges::max(lasting, {}, hunger));
+  if (waited >= kKeptFed) return std::nullopt;
+  const bool are_many = stats.consumers.size() > 1 || stats.equal;
+  const std::string name = slowest.role == ConsumerRole::kWrite ? "the write"
+                           : are_many                           ? "the consumers"
+                                                                : "the consumer";
+  return Verdict{Bottleneck::kConsumer, name,
+                 "The bottleneck is " + name +
+                     ", which after the first batch waited for rows for " + percent(waited) +
+                     " of the time." + advice};
 }
 
 /// How to give a stage more workers, if it has fewer at work than the machine has cores.
@@ -67,7 +104,7 @@ std::string wider(const Stats& stats, const StageStats& stage, bool is_read) {
   }
   if (stage.workers >= stats.cores) return {};
   return " It had " + count(stage.workers, "worker") + " on " + count(stats.cores, "core") +
-         ": raise its concurrency.";
+         ": raise its concurrency, or lower its num_cpus.";
 }
 
 std::string advice_for(const Stats& stats, const StageStats& stage, const StepStats& step) {
@@ -75,7 +112,7 @@ std::string advice_for(const Stats& stats, const StageStats& stage, const StepSt
     case StepKind::kRead:
       if (std::string more = wider(stats, stage, /*is_read=*/true); !more.empty()) return more;
       return " Read fewer columns or rows, keep the rows between epochs with materialize(), or add "
-             "cores. `headrace inspect` tells whether the files are laid out badly.";
+             "cores. For files, `headrace inspect` tells whether they are laid out badly.";
     case StepKind::kFunction: {
       if (std::string more = wider(stats, stage, /*is_read=*/false); !more.empty()) return more;
       const bool takes_rows = step.name.starts_with("Map(") || step.name.starts_with("FlatMap(") ||
@@ -110,9 +147,15 @@ Verdict blame_work(const Stats& stats, const StageStats& stage, const std::strin
   for (const StepStats& each : stage.steps) step = std::ranges::max(step, each, {}, weight);
   const bool is_own = step.kind != StepKind::kSetUp && step.kind != StepKind::kHandOver;
   const std::string subject = is_own ? step.name : stage.name;
-  return {step.kind == StepKind::kRead ? Bottleneck::kRead : Bottleneck::kTransform, subject,
-          "The bottleneck is " + std::string(step.kind == StepKind::kRead ? "the read, " : "") +
-              subject + ": its stage caused " + share + " of the wait for rows." +
+  const auto only_reads = [](const StepStats& each) {
+    return each.kind != StepKind::kFunction && each.kind != StepKind::kRearrange;
+  };
+  const bool is_read =
+      step.kind == StepKind::kRead ||
+      (step.kind == StepKind::kHandOver && std::ranges::all_of(stage.steps, only_reads));
+  return {is_read ? Bottleneck::kRead : Bottleneck::kTransform, subject,
+          "The bottleneck is " + std::string(is_read ? "the read, " : "") + subject +
+              ": its stage caused " + share + " of the wait for rows." +
               advice_for(stats, stage, step)};
 }
 
@@ -152,6 +195,7 @@ Verdict blame_stage(const Stats& stats, const Seconds& all) {
 }  // namespace
 
 Verdict Stats::verdict() const {
+  if (!failure.empty()) return {.text = "The pass failed before its bottleneck was known."};
   if (seconds >= kShortestPass) {
     if (std::optional<Verdict> found = blame_consumer(*this)) return *found;
     Seconds all;
@@ -166,7 +210,14 @@ Verdict Stats::verdict() const {
               "slowest, or wait for one that has not started. Speed that one up, or split without "
               "equal=True."};
     }
-    if (total(all) > 0) return blame_stage(*this, all);
+    if (total(all) > 0) {
+      Verdict found = blame_stage(*this, all);
+      if (!consumers.empty() && 2 * starved < seconds) {
+        found.text += " That can save at most the " + percent(starved / seconds) +
+                      " of the pass in which rows were waited for.";
+      }
+      return found;
+    }
   }
   return {.text = "The pass was too short to have a bottleneck."};
 }

@@ -211,3 +211,25 @@ def test_address_without_the_cluster_option_says_to_give_it(run):
 def test_missing_ray_says_how_to_install_it(run):
     source = "import sys, headrace; sys.modules['ray'] = None; headrace.init('auto')"
     assert "pip install headrace[ray]" in run(source, [sys.executable], status=1)
+
+
+def test_a_report_and_a_trace_have_every_node(cluster, run, tmp_path):
+    source = """
+        import time, ray
+        from headrace.data import _progress
+
+        def slow(batch):
+            time.sleep(0.1)
+            return batch
+
+        _progress.QUIET_SECONDS, _progress._LOG_SECONDS = 0.1, 0.4
+        rows = ray.data.range(6400, override_num_blocks=128).map_batches(slow)
+        (shard,) = rows.streaming_split(1)
+        assert sum(1 for _ in shard.iter_rows()) == 6400
+        assert rows.stats().to_dict()["verdict"]["subject"] == "MapBatches(slow)", rows.stats()
+    """
+    output = run(source, (*RUN, "--cluster", "--trace", "trace.json", "--report", "report.html"))
+    events = json.loads((tmp_path / "trace.json").read_text())
+    assert len({event["pid"] for event in events if event.get("cat") == "task"}) == 2
+    assert "The bottleneck is MapBatches(slow)" in (tmp_path / "report.html").read_text()
+    assert " rows/s]" in output

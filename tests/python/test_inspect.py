@@ -47,7 +47,22 @@ def test_slow_layouts_of_parquet_are_warned_of(tmp_path, inspect, monkeypatch):
         pq.write_table(TABLE, tmp_path / f"{index}.parquet")
     assert "Warning: 100 small files" in inspect()
     monkeypatch.setattr(_inspect, "_LARGE_GROUP", 8000)
+    monkeypatch.setattr(_inspect, "_LARGE_PACKED", 8000)
     assert "Warning: a large row group" in inspect(tmp_path / "0.parquet")
+
+
+@pytest.mark.parametrize("name", ["000000_0", "x.dat", "x.parquet.snappy"])
+def test_parquet_is_found_under_any_name(tmp_path, inspect, name):
+    (tmp_path / "000 README").write_text("about")
+    (tmp_path / "meta.json").write_text("{}")
+    pq.write_table(TABLE, tmp_path / name)
+    assert "Format: Parquet (and 2 other files)" in inspect() and "Rows: 1,000" in inspect()
+
+
+def test_a_conflict_of_types_is_a_warning(tmp_path, inspect):
+    pq.write_table(TABLE, tmp_path / "0.parquet")
+    pq.write_table(pa.table({"id": ["x"]}), tmp_path / "1.parquet")
+    assert 'Warning: the files cannot be read together: column "id"' in inspect()
 
 
 def test_other_formats_are_counted_by_reading(tmp_path, inspect, monkeypatch):

@@ -81,7 +81,7 @@ def test_a_log_has_a_plain_line_now_and_then(lines):
 
 def test_a_sort_shows_how_far_its_input_has_come(lines):
     headrace.data.range(6400).map_batches(halve_slowly).sort("id").materialize()
-    assert any(re.search(r"halve_slowly\): [\d,]+ rows\]", line) for line in lines())
+    assert any(re.search(r"halve_slowly\): +[1-9]\d*% ", line) for line in lines())
 
 
 def test_one_consumer_speaks_for_a_split(lines):

@@ -78,6 +78,13 @@ def test_a_killed_programs_trace_lacks_only_its_end(run, tmp_path):
     assert sum(each.get("cat") == "pass" for each in events) == 2
 
 
+def test_a_pass_that_is_open_at_the_exit_is_reported(run, tmp_path):
+    source = "import ray\nrows = iter(ray.data.range(10**9).iter_batches())\nnext(rows)"
+    (tmp_path / "program.py").write_text(source)
+    assert run("--report", "report.html", "program.py").returncode == 0
+    assert "Pass 1" in (tmp_path / "report.html").read_text()
+
+
 def test_a_program_that_reads_nothing_has_a_report_too(run, tmp_path):
     assert run("--report", "report.html", "-m", "platform").returncode == 0
     assert "read no dataset" in (tmp_path / "report.html").read_text()

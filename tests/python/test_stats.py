@@ -115,6 +115,22 @@ def test_a_slow_consumer_is_found():
     assert stage["time"]["output"] > stage["time"]["busy"]
 
 
+def test_a_slow_sink_is_the_write():
+    class Distant(headrace.data.Datasink):
+        def write(self, blocks, context):
+            time.sleep(0.05)
+
+    rows = headrace.data.range(3200)
+    rows.write_datasink(Distant())
+    assert verdict_of(rows.stats()) == ("consumer", "the write"), rows.stats()
+
+
+def test_an_aggregate_is_a_pass_over_its_dataset():
+    rows = headrace.data.range(3200).map_batches(sleeper(0.03))
+    assert rows.sum("id") == 3200 * 3199 // 2
+    assert verdict_of(rows.stats()) == ("transform", "MapBatches(slow)"), rows.stats()
+
+
 def test_the_slow_consumer_of_an_equal_split_is_named_wherever_it_ran():
     @headrace.remote(num_cpus=0)
     class Trainer:

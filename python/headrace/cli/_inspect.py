@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import os
 import statistics
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -14,7 +15,7 @@ from headrace.data._find_files import find_files
 from headrace.data._origins import Files, FileSource
 from headrace.data._schema import describe
 from headrace.data.dataset import Dataset
-from headrace.exceptions import EngineError
+from headrace.exceptions import EngineError, SchemaError
 
 _MIB = 1 << 20
 _MANY, _SMALL_FILE, _SMALL_GROUP = 100, _MIB, _MIB // 4
@@ -68,13 +69,12 @@ def _printable(text: str) -> str:
 
 def _lines(path: str) -> Iterator[str]:
     found = find_files("inspect", path, compressed=False)
-    kind, extensions = _choose_format(found)
-    dataset = kind.read(path, file_extensions=extensions)
+    kind, chosen = _choose_format(found)
+    paths = {found.listing.paths[index] for index in chosen}
+    dataset = kind.read(path, file_extensions=None, partition_filter=lambda _: paths)
     origin = dataset._plan.origin
-    if isinstance(origin, FileSource):
-        files = origin.files
-    else:
-        files = find_files("inspect", path, file_extensions=extensions)
+    files = dataclasses.replace(found, listing=found.listing.files_at(chosen))
+    files = origin.files if isinstance(origin, FileSource) else files
     sizes = [nbytes for nbytes, _ in files.listing.stamps]
     others = len(found.listing.paths) - len(sizes)
     yield f"Format:      {kind.name}" + f" (and {count(others, 'other file')})" * bool(others)
@@ -95,7 +95,10 @@ def _lines(path: str) -> Iterator[str]:
         warnings += _parquet_warnings(len(sizes), nbytes, codecs)
     else:
         yield f"Rows:        {len(sizes) if kind is _OTHER else dataset.count():,}"
-    yield from _schema_lines(dataset, files.listing.label_names)
+    try:
+        yield from _schema_lines(dataset, files.listing.label_names)
+    except SchemaError as error:
+        warnings.append(f"the files cannot be read together: {error}".rstrip("."))
     yield ""
     yield from [f"Warning: {text}." for text in warnings] or [
         "Nothing in this layout reads slowly."
@@ -109,20 +112,29 @@ def _extension(path: str) -> str:
     return parts[-1] if len(parts) > 1 else ""
 
 
-def _choose_format(files: Files) -> tuple[_Format, Sequence[str] | None]:
-    """Returns the format that has the most bytes, and the extensions of its files."""
-    nbytes: collections.Counter[_Format] = collections.Counter()
-    for path, (stored, _) in zip(files.listing.paths, files.listing.stamps, strict=True):
-        extension = _extension(path)
-        nbytes[next((f for f in _FORMATS if extension in f.extensions), _OTHER)] += stored + 1
-    ((kind, _),) = nbytes.most_common(1)
-    if kind is not _OTHER:
-        return kind, kind.extensions
-    try:  # Hive and Athena give Parquet files no extension
-        core.parquet_layouts(files.storage.spec(), files.listing.files_at([0]))
+def _choose_format(files: Files) -> tuple[_Format, list[int]]:
+    """Returns the format that has the most bytes, and the places of its files."""
+    sizes = [nbytes for nbytes, _ in files.listing.stamps]
+    groups: dict[str, list[int]] = collections.defaultdict(list)
+    for index, path in enumerate(files.listing.paths):
+        groups[_extension(path)].append(index)
+    places: dict[_Format, list[int]] = collections.defaultdict(list)
+    for extension, group in groups.items():
+        kind = next((each for each in _FORMATS if extension in each.extensions), _OTHER)
+        if kind is _OTHER and _is_parquet(files, max(group, key=sizes.__getitem__)):
+            # Hive and Athena give Parquet files no extension, and nor has a README.
+            kind, group = _PARQUET, [index for index in group if _is_parquet(files, index)]
+        places[kind] += group
+    kind = max(places, key=lambda each: sum(sizes[index] + 1 for index in places[each]))
+    return kind, sorted(places[kind])
+
+
+def _is_parquet(files: Files, index: int) -> bool:
+    try:
+        core.parquet_layouts(files.storage.spec(), files.listing.files_at([index]))
     except (OSError, ValueError):
-        return _OTHER, None
-    return _PARQUET, None
+        return False
+    return True
 
 
 def _range(values: Sequence[int], show: Callable[[float], str]) -> str:
@@ -176,7 +188,8 @@ def _parquet_warnings(files: int, groups: Sequence[int], codecs: Sequence[str]) 
             f"{len(groups):,} small row groups. Each costs a place in the footer, and a reader for "
             f"each column. {_REWRITE}"
         )
-    if groups and max(groups) >= _LARGE_GROUP:
+    cores = len(os.sched_getaffinity(0))
+    if groups and max(groups) >= (_LARGE_GROUP if len(groups) >= cores else _LARGE_PACKED):
         yield (
             f"a large row group, of {size(max(groups))}. Only one core can read it, and a resumed "
             f"pass goes back to its start. {_REWRITE}"

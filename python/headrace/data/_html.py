@@ -1,6 +1,5 @@
 """A dataset as a notebook shows it."""
 
-import contextlib
 import html
 from typing import TYPE_CHECKING, Any
 
@@ -24,11 +23,13 @@ def table(dataset: "Dataset") -> str:
         isinstance(step, Apply) for step in plan.steps
     )
     schema, count, rows = None, None, []
-    with contextlib.suppress(ValueError, OSError):  # using the dataset reports a bad file
+    try:
         schema = dataset.schema(fetch_if_missing=False)
         count = plan.metadata().known_rows()
         if is_plain:
             rows = dataset.limit(_MOST_ROWS).take_all()
+    except (ValueError, KeyError, OSError) as error:
+        return f"<code>{_text(f'{plan.name} cannot be read: {error}')}</code>"
     fields = [] if schema is None else list(schema.base_schema)
     shown = fields[:_MOST_COLUMNS]
     head = [
@@ -37,9 +38,9 @@ def table(dataset: "Dataset") -> str:
     lines = [_row("th", head)] + [
         _row("td", [_text(_brief(row.get(field.name))) for field in shown]) for row in rows
     ]
-    facts = [] if count is None else [f"{count:,} rows"]
+    facts = [] if count is None else [f"{count:,} row{'s' * (count != 1)}"]
     if fields:
-        facts.append(f"{len(fields):,} columns")
+        facts.append(f"{len(fields):,} column{'s' * (len(fields) != 1)}")
     if len(fields) > len(shown):
         facts.append(f"of which {len(shown)} are shown")
     if not is_plain:

@@ -27,23 +27,23 @@ class Progress:
     """The listener of one pass."""
 
     def __init__(self, title: str) -> None:
-        self._title = _shortened(title)
+        self._title = title
         self._view: _View | None = None
 
     def __call__(self, stats: core.Stats) -> float:
         if not stats.stages:  # a cluster's node has only just asked for them
             return _TERMINAL_SECONDS
-        total = stats.expected_rows
-        made = [f"{_shortened(name)}: {rows:,} rows" for name, rows in stats.stages if rows]
+        title, rows, total = self._title, stats.rows, stats.expected_rows
+        # A sort gives no rows until it has had them all.
+        if not rows and (begun := [stage for stage in stats.stages if stage[1]]):
+            title, rows, total = begun[-1]
         meter = {
-            "prefix": self._title,
-            "n": stats.rows,
-            "total": total if total and total >= stats.rows else None,
+            "prefix": _shortened(title),
+            "n": rows,
+            "total": total if total and total >= rows else None,
             "elapsed": stats.seconds,
             "unit": " rows",
             "unit_scale": True,
-            # A sort gives no rows until it has had them all.
-            "postfix": made[-1] if made and not stats.rows else None,
         }
         try:
             self._view = self._view or _view_for_this_process()

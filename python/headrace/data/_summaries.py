@@ -20,6 +20,10 @@ class Summaries(abc.ABC):
     @abc.abstractmethod
     def _of(self, plan: Plan) -> "Dataset": ...
 
+    @abc.abstractmethod
+    def _rows_of(self, result: "Dataset") -> list[dict[str, Any]]:
+        """Reads a dataset that is made of this one, as a pass over this one."""
+
     def groupby(self, key: _On, num_partitions: int | None = None) -> "GroupedData":
         """Groups the rows by one column or several. None makes one group of all.
 
@@ -43,7 +47,7 @@ class Summaries(abc.ABC):
         """
         if not aggs:
             raise ValueError("aggregate() needs at least one aggregate")
-        return next(iter(self.groupby(None).aggregate(*aggs).take_all()), None)
+        return next(iter(self._rows_of(self.groupby(None).aggregate(*aggs))), None)
 
     def sum(self, on: _On = None, ignore_nulls: bool = True) -> Any:
         """Returns a column's sum, or for several (by default all) a dict with keys like "sum(x)".
@@ -53,23 +57,23 @@ class Summaries(abc.ABC):
         >>> headrace.data.range(5).sum("id")
         10
         """
-        return _only_row(self.groupby(None).sum(on, ignore_nulls))
+        return self._only_row(self.groupby(None).sum(on, ignore_nulls))
 
     def min(self, on: _On = None, ignore_nulls: bool = True) -> Any:
         """Like `sum`, for the least value."""
-        return _only_row(self.groupby(None).min(on, ignore_nulls))
+        return self._only_row(self.groupby(None).min(on, ignore_nulls))
 
     def max(self, on: _On = None, ignore_nulls: bool = True) -> Any:
         """Like `sum`, for the greatest value."""
-        return _only_row(self.groupby(None).max(on, ignore_nulls))
+        return self._only_row(self.groupby(None).max(on, ignore_nulls))
 
     def mean(self, on: _On = None, ignore_nulls: bool = True) -> Any:
         """Like `sum`, for the mean."""
-        return _only_row(self.groupby(None).mean(on, ignore_nulls))
+        return self._only_row(self.groupby(None).mean(on, ignore_nulls))
 
     def std(self, on: _On = None, ddof: int = 1, ignore_nulls: bool = True) -> Any:
         """Like `sum`, for the standard deviation."""
-        return _only_row(self.groupby(None).std(on, ddof, ignore_nulls))
+        return self._only_row(self.groupby(None).std(on, ddof, ignore_nulls))
 
     def unique(self, column: str, ignore_nulls: bool = False) -> list[Any]:
         """Returns a column's distinct values, sorted.
@@ -79,13 +83,12 @@ class Summaries(abc.ABC):
         """
         if not isinstance(column, str):
             raise TypeError(f"unique() needs the name of a column, not {column!r}")
-        values = [row[column] for row in self.groupby(column).aggregate().iter_rows()]
+        values = [row[column] for row in self._rows_of(self.groupby(column).aggregate())]
         while ignore_nulls and values and _checks.is_missing(values[-1]):
             values.pop()
         return values
 
-
-def _only_row(result: "Dataset") -> Any:
-    for row in result.take_all():
-        return row if len(row) != 1 else next(iter(row.values()))
-    return None
+    def _only_row(self, result: "Dataset") -> Any:
+        for row in self._rows_of(result):
+            return row if len(row) != 1 else next(iter(row.values()))
+        return None

@@ -75,6 +75,7 @@ class Write:
 
     def _write_all(self) -> None:
         with Pass(self._plan.split(), 0, self._record) as blocks:
+            blocks.stream.mark_as_write()
             self._write_each(blocks)
             if not self._result.write_returns:
                 empty = blocks.stream.schema()

@@ -70,6 +70,9 @@ class Dataset(Transforms, Splits, Summaries, Writes, Sinks):
     def _then(self, step: Step) -> "Dataset":
         return self._of(self._plan.then(step))
 
+    def _rows_of(self, result: "Dataset") -> list[dict[str, Any]]:
+        return list(_WholeIterator(result._plan, self._record).iter_rows())
+
     def _pass(self, plan: Plan, batch_rows: int = 0) -> Pass:
         return Pass(plan.split(), 0, self._record, batch_rows, join_strings=batch_rows > 0)
 
@@ -244,7 +247,7 @@ class Dataset(Transforms, Splits, Summaries, Writes, Sinks):
         >>> headrace.data.range(100).take(2)
         [{'id': 0}, {'id': 1}]
         """
-        return list(_WholeIterator(self.limit(limit)._plan, self._record).iter_rows())
+        return self._rows_of(self.limit(limit))
 
     def show(self, limit: int = 20) -> None:
         """Prints the first rows.

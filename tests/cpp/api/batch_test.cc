@@ -55,6 +55,46 @@ TEST(BatchTest, AViewOutlivesTheReplacementOfItsColumn) {
   EXPECT_EQ(batch.values<float>("id").size(), 12);
 }
 
+TEST_F(ApiTest, WhatWasTakenBeforeAnEditKeepsItsValuesInAnyPlan) {
+  const auto reverse = [](Batch& batch) {
+    const auto array = batch.column("id");
+    const auto before = batch.values<int64_t>("id");
+    std::ranges::reverse_copy(before, batch.mutable_values<int64_t>("id").begin());
+    batch.set_column("before", array);
+  };
+  const auto reverse_again = [](Batch& batch) {
+    const auto before = batch.values<int64_t>("id");
+    std::ranges::reverse_copy(before, batch.mutable_values<int64_t>("id").begin());
+  };
+  for (const Dataset& rows : {range(4, {1}), range(4, {2}), range(4).materialize()}) {
+    const Dataset reversed = rows.map_batches(reverse, {.batch_size = 4});
+    const Batch batch = reversed.take_batch();
+    EXPECT_EQ(values_of(batch), Ids({3, 2, 1, 0}));
+    EXPECT_EQ(values_of(batch, "before"), Ids({0, 1, 2, 3}));
+    EXPECT_EQ(ids_in(reversed.map_batches(reverse_again)), Ids({0, 1, 2, 3}));
+  }
+}
+
+TEST(BatchTest, OneThatIsUsedAgainKeepsOnlyTheColumnBefore) {
+  Batch batch = batch_of({1, 2});
+  const std::weak_ptr<arrow::ArrayData> first = batch.column("id")->data();
+  for (int time = 0; time < 2; ++time) batch.set_column("id", Ids{3, 4});
+  EXPECT_TRUE(first.expired());
+}
+
+TEST_F(ApiTest, TensorsOfSeveralShapesAreReadRowByRow) {
+  const auto grow = [](Batch& batch) {
+    const int64_t id = batch.values<int64_t>("id")[0];
+    std::ranges::fill(batch.add_column<float>("t", {id + 1, 2}), static_cast<float>(id));
+  };
+  const Batch batch = range(3, {3}).map_batches(grow).take_batch();
+  EXPECT_EQ(batch.shape("t", 2), Ids({3, 2}));
+  EXPECT_TRUE(std::ranges::equal(batch.values<float>("t", 1), std::vector<float>(4, 1)));
+  EXPECT_EQ(batch.values<int64_t>("id", 2)[0], 2);
+  expect_error<SchemaError>([&] { return batch.shape("t"); }, "differ in shape");
+  expect_error<SchemaError>([&] { return batch.values<float>("t"); }, "differ in shape");
+}
+
 TEST(BatchTest, WrongNamesTypesAndSizesAreTypedErrors) {
   Batch batch = batch_of({1, 2});
   arrow::Int32Builder gaps;

@@ -49,7 +49,7 @@ TEST_F(ApiTest, PartitionsBecomeFoldersAndThenColumns) {
   EXPECT_EQ(read_parquet(folder, {.files = {.hive_partitioning = false}}).schema()->field_names(),
             Names{"id"});
   fs::rename(folder / "odd=1", folder / "odd=a%2Fb+c");
-  const Batch first = read_parquet(folder / "odd=a%2Fb+c", {.columns = {{"odd"}}}).take_batch(1);
+  const Batch first = read_parquet(folder / "odd=a%2Fb+c", {.columns = {"odd"}}).take_batch(1);
   EXPECT_EQ(first.strings("odd").at(0), "a/b+c");
 }
 
@@ -113,8 +113,10 @@ TEST_F(ApiTest, RearrangementsGiveEachRowOnce) {
   EXPECT_EQ(ids_in(range(2).union_with(range(1)).union_with(range(2)).limit(4)), Ids({0, 1, 0, 0}));
   EXPECT_EQ(range(3).zip(range(3).rename_columns({{"id", "x"}})).schema()->field_names(),
             Names({"id", "x"}));
-  EXPECT_EQ(ids_in(with_parity(4).sort({{"odd"}, {"id", true}}).drop_columns({"odd"})),
-            Ids({2, 0, 3, 1}));
+  EXPECT_EQ(
+      ids_in(
+          with_parity(4).sort({"odd", "id"}, {.descending = {false, true}}).drop_columns({"odd"})),
+      Ids({2, 0, 3, 1}));
 }
 
 TEST_F(ApiTest, TheUsersOwnRowsAreCopied) {

@@ -1,4 +1,5 @@
 #include <future>
+#include <ranges>
 
 #include "api/fixture.h"
 
@@ -93,6 +94,16 @@ TEST_F(ApiTest, ASplitResumesWithTheSameOrAnotherNumberOfConsumers) {
     const auto three = shuffled_rows().streaming_split(3, {.equal = equal, .resume_from = states});
     EXPECT_EQ(sorted(joined({before, joined(read_in_threads(three))})), ids_between(0, kRows));
   }
+}
+
+TEST_F(ApiTest, AViewThatTakesSomeBatchesLosesNone) {
+  const DataIterator rows = range(50).iterator();
+  Batches batches = rows.iter_batches({.batch_size = 10});
+  for (const Batch& batch : batches | std::views::take(3)) EXPECT_EQ(batch.num_rows(), 10);
+  const DataIterator resumed = range(50).iterator();
+  resumed.load_state_dict(rows.state_dict());
+  EXPECT_EQ(ids_in(resumed.iter_batches()), ids_between(30, 50));
+  EXPECT_EQ(ids_in(std::move(batches)), ids_between(30, 50));
 }
 
 TEST_F(ApiTest, AWrongStateIsRefused) {

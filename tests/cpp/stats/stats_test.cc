@@ -13,6 +13,7 @@ using std::chrono::milliseconds;
 ConsumerStats consumer(int32_t rank, double starved, double first_delay = 0.01) {
   return {.rank = rank,
           .batches = 100,
+          .rows = 1000,
           .seconds = 10,
           .starved_seconds = starved,
           .first_delay = first_delay};
@@ -74,6 +75,30 @@ TEST(VerdictTest, OneSlowConsumerHoldsUpOnlyAnEqualSplit) {
   stats = starved_pass({.busy = 1});
   stats.equal = true;
   EXPECT_EQ(stats.verdict().subject, "another consumer");
+}
+
+TEST(VerdictTest, ASlowConsumerIsNamedThoughTheOthersHaveRunAheadAndLeft) {
+  Stats stats = starved_pass({.busy = 0.01});
+  stats.equal = true;
+  stats.consumers = {consumer(0, 0.002), consumer(1, 0.01)};
+  stats.consumers[0].seconds = 0.004;
+  EXPECT_EQ(stats.verdict().subject, "consumer 1");
+  stats.consumers[0].seconds = 9.9;
+  EXPECT_EQ(stats.verdict().subject, "the consumers");
+}
+
+TEST(VerdictTest, AdvisesAConsumerByWhatItDid) {
+  const auto advice = [](ConsumerStats only) {
+    Stats stats = starved_pass({.busy = 1});
+    stats.stages[0].steps[0].kind = StepKind::kRearrange;
+    stats.consumers = {only};
+    return stats.verdict().text;
+  };
+  EXPECT_NE(advice({.role = ConsumerRole::kWrite, .seconds = 10}).find("faster codec"),
+            std::string::npos);
+  EXPECT_NE(advice({.seconds = 10, .batching_seconds = 8}).find("local shuffle"),
+            std::string::npos);
+  EXPECT_NE(advice(consumer(0, 4.5, 4.5)).find("first batch took 45%"), std::string::npos);
 }
 
 TEST(TallyTest, CountsTheBatchesThatWereAtHandAsNoDelay) {
