@@ -44,7 +44,6 @@ Meter::Meter(const sched::Scheduler& scheduler, sched::PipelineId id,
       plan_(std::move(plan)),
       cores_(cores),
       first_task_(first_task),
-      first_holdup_(plan_->segments.size()),
       occupancy_(plan_->segments.size()) {
   const sched::PipelineConfig config = config_for(*plan_, {}, cores);
   const int32_t lanes =
@@ -78,7 +77,6 @@ void Meter::count_until(Clock::time_point now) {
   for (size_t index = 0; index < stages_.size(); ++index) {
     add_scaled(stages_[index].time, one_second_of(occupancy_[index]), seconds);
   }
-  if (taken_ == 0) first_seconds_ += seconds;
   if (is_awaited_) blame(seconds);
 }
 
@@ -91,8 +89,7 @@ void Meter::blame(double seconds) {
                                           .input = waits_for_storage_ ? workers.input : 0,
                                           .memory = workers.memory,
                                           .order = workers.order});
-    Seconds& holdup = taken_ == 0 ? first_holdup_[index] : stages_[index].holdup;
-    if (total(causes) > 0) add_scaled(holdup, causes, seconds / total(causes));
+    if (total(causes) > 0) add_scaled(stages_[index].holdup, causes, seconds / total(causes));
     return;
   }
 }
@@ -171,20 +168,13 @@ Stats Meter::stats(Feed::Forecast forecast) {
     stage.bytes = segment.bytes;
   }
   Stats own{.cores = cores_, .stages = stages_, .dropped_rows = counted.dropped_rows};
-  const double seconds = std::chrono::duration<double>(counted_ - started_).count();
-  // Starting up is no bottleneck unless it is most of the pass. A sort's start is its work.
-  const bool counts_start =
-      2 * first_seconds_ >= seconds || std::holds_alternative<DerivedInput>(plan_->origin.input);
-  for (size_t index = 0; counts_start && index < stages_.size(); ++index) {
-    add_scaled(own.stages[index].holdup, first_holdup_[index], 1);
-  }
   Stats stats = inputs(own.stages.front());
   for (StageStats& stage : own.stages | std::views::drop(1)) {
     stage.steps.erase(stage.steps.begin() + kOriginStep);
   }
   append(stats, own);
   stats.pass = id_;
-  stats.seconds = seconds;
+  stats.seconds = std::chrono::duration<double>(counted_ - started_).count();
   stats.peak_bytes = std::max(stats.peak_bytes, peak_bytes_);
   stats.rows = taken_;
   stats.expected_rows = expected_rows(forecast);

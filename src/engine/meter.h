@@ -50,8 +50,6 @@ class Meter {
   const Clock::time_point started_ = Clock::now();
   Clock::time_point counted_ = started_;
   std::vector<StageStats> stages_;
-  std::vector<Seconds> first_holdup_;  // each stage's, until the consumers had their first rows
-  double first_seconds_ = 0;
   std::vector<sched::Occupancy> occupancy_;  // this and the next two hold since `counted_`
   bool is_awaited_ = false;
   bool waits_for_storage_ = false;

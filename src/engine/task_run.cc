@@ -166,8 +166,10 @@ void TaskRun::emit(const Block& made) {
     block.copy_to(session_.arena().for_writing({grant_.offset, block.size()}), fills_);
   }
   whence_.ends_input = ends_input;
-  session_.send(
-      protocol::Output{fresh.count, block.size(), replay_.progress(), whence_, clock_.take()});
+  const bool is_last =
+      ends_input && whence_.ends_task;  // then Done follows at once, with the times
+  session_.send(protocol::Output{fresh.count, block.size(), replay_.progress(), whence_,
+                                 is_last ? std::vector<double>() : clock_.take()});
   grant_ = {};
 }
 

@@ -1,6 +1,7 @@
 #include "engine/workers.h"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 
 #include "engine/runner.h"
@@ -47,14 +48,17 @@ struct Workers::Worker {
   bool is_new = true;
   std::optional<Clock::time_point> first_asked;  // until it has reported any time
 
-  /// A new worker's own clock knows nothing of the time that it took to start.
-  std::vector<double> with_start(std::vector<double> seconds) {
-    if (const auto asked = std::exchange(first_asked, std::nullopt); asked && !seconds.empty()) {
-      const std::chrono::duration<double> all = Clock::now() - *asked;
-      seconds.at(StepClock::kSetUp) +=
-          std::max(all.count() - std::reduce(seconds.begin(), seconds.end()), 0.0);
-    }
-    return seconds;
+  /// Passes on a report's times. A new worker's own clock knows nothing of how long it took to
+  /// start.
+  void report_times(sched::TaskId of, std::span<const double> seconds, const Listener& listener) {
+    if (seconds.empty()) return;
+    listener.worked(of, seconds);
+    const auto asked = std::exchange(first_asked, std::nullopt);
+    if (!asked) return;
+    const std::chrono::duration<double> all = Clock::now() - *asked;
+    std::array<double, StepClock::kSetUp + 1> start{};
+    start.back() = std::max(all.count() - std::reduce(seconds.begin(), seconds.end()), 0.0);
+    listener.worked(of, start);
   }
 
   // These are set only if there is a timeline.
@@ -305,7 +309,7 @@ void Workers::on_report(Worker& worker, const protocol::Request& report) {
     worker.grant.reset();
     worker.progress = output->progress;
     if (!worker.task) return;
-    listener_.worked(*worker.task, worker.with_start(output->seconds));
+    worker.report_times(*worker.task, output->seconds, listener_);
     scheduler_.output(*worker.task, output->rows, output->bytes, output->whence);
   } else if (const auto* advanced = std::get_if<protocol::Advanced>(&report)) {
     worker.progress = advanced->progress;
@@ -321,7 +325,7 @@ void Workers::on_report(Worker& worker, const protocol::Request& report) {
     record_task(worker);
     if (const auto task = std::exchange(worker.task, std::nullopt)) {
       running_.erase(*task);
-      listener_.worked(*task, worker.with_start(done.seconds));
+      worker.report_times(*task, done.seconds, listener_);
       listener_.done(*task, done, std::exchange(worker.source, {}));
     }
     if (!worker.segment) return;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <utility>
 
 #include "stats/figures.h"
 #include "stats/stats.h"
@@ -17,6 +18,7 @@ constexpr double kShortestPass = 0.05;
 constexpr double kKeptFed = 0.15;
 /// Ending waits that are this much of the hold-up makes a pass half as fast again.
 constexpr double kCostlyWaits = 1.0 / 3;
+constexpr double kNearlyAll = 0.85;
 
 bool is_mostly_start(const ConsumerStats& consumer) {
   return consumer.batches == 0 || 2 * consumer.first_delay >= consumer.seconds;
@@ -139,12 +141,9 @@ std::string advice_for(const Stats& stats, const StageStats& stage, const StepSt
 }
 
 Verdict blame_work(const Stats& stats, const StageStats& stage, const std::string& share) {
-  const bool counts_start = std::ranges::any_of(stats.consumers, is_mostly_start);
-  const auto weight = [&](const StepStats& each) {
-    return each.kind == StepKind::kSetUp && !counts_start ? 0 : each.seconds;
-  };
   StepStats step{stage.name, StepKind::kFunction};
-  for (const StepStats& each : stage.steps) step = std::ranges::max(step, each, {}, weight);
+  for (const StepStats& each : stage.steps)
+    step = std::ranges::max(step, each, {}, &StepStats::seconds);
   const bool is_own = step.kind != StepKind::kSetUp && step.kind != StepKind::kHandOver;
   const std::string subject = is_own ? step.name : stage.name;
   const auto only_reads = [](const StepStats& each) {
@@ -192,32 +191,59 @@ Verdict blame_stage(const Stats& stats, const Seconds& all) {
               "to the storage, or keep the rows between epochs with materialize()."};
 }
 
+/// Workers take a second or so to start, which would be the verdict on every short trial of a long
+/// job. So it is taken out, unless it is nearly all of the pass.
+Stats without_set_up(const Stats& stats) {
+  Stats steady = stats;
+  double longest = 0;
+  for (StageStats& stage : steady.stages) {
+    const auto step = std::ranges::find(stage.steps, StepKind::kSetUp, &StepStats::kind);
+    if (step == stage.steps.end()) continue;
+    const int64_t starters = std::max<int64_t>(std::min<int64_t>(stage.workers, stage.tasks), 1);
+    const double seconds = std::exchange(step->seconds, 0) / static_cast<double>(starters);
+    stage.holdup.busy -= std::min(seconds, stage.holdup.busy);
+    longest = std::max(longest, seconds);
+  }
+  if (longest >= kNearlyAll * stats.seconds) return stats;
+  for (ConsumerStats& consumer : steady.consumers) {
+    const double start = std::min({longest, consumer.first_delay, consumer.starved_seconds});
+    for (double* seconds : {&consumer.seconds, &consumer.starved_seconds, &consumer.first_delay}) {
+      *seconds -= start;
+    }
+  }
+  return steady;
+}
+
+std::optional<Verdict> blame_pipeline(const Stats& stats) {
+  Seconds all;
+  for (const StageStats& stage : stats.stages) add_scaled(all, stage.holdup, 1);
+  ConsumerStats hungriest;
+  for (const ConsumerStats& each : stats.consumers) {
+    hungriest = std::ranges::max(hungriest, each, {}, &ConsumerStats::starved_seconds);
+  }
+  if (stats.equal && total(all) < hungriest.starved_seconds / 2) {
+    return Verdict{Bottleneck::kConsumer, "another consumer",
+                   "The bottleneck is another consumer: with equal shares, all keep to the pace of "
+                   "the slowest, or wait for one that has not started. Speed that one up, or split "
+                   "without equal=True."};
+  }
+  if (total(all) <= 0) return std::nullopt;
+  Verdict found = blame_stage(stats, all);
+  if (hungriest.seconds > 2 * hungriest.starved_seconds) {
+    found.text += " That can save at most the " + percent(hungriest.starved_share()) +
+                  " of the time in which rows were waited for.";
+  }
+  return found;
+}
+
 }  // namespace
 
 Verdict Stats::verdict() const {
   if (!failure.empty()) return {.text = "The pass failed before its bottleneck was known."};
   if (seconds >= kShortestPass) {
-    if (std::optional<Verdict> found = blame_consumer(*this)) return *found;
-    Seconds all;
-    for (const StageStats& stage : stages) add_scaled(all, stage.holdup, 1);
-    double starved = 0;
-    for (const ConsumerStats& each : consumers)
-      starved = std::max(
-          starved, hunger(each) * (each.seconds - (is_mostly_start(each) ? 0 : each.first_delay)));
-    if (equal && total(all) < starved / 2) {
-      return {Bottleneck::kConsumer, "another consumer",
-              "The bottleneck is another consumer: with equal shares, all keep to the pace of the "
-              "slowest, or wait for one that has not started. Speed that one up, or split without "
-              "equal=True."};
-    }
-    if (total(all) > 0) {
-      Verdict found = blame_stage(*this, all);
-      if (!consumers.empty() && 2 * starved < seconds) {
-        found.text += " That can save at most the " + percent(starved / seconds) +
-                      " of the pass in which rows were waited for.";
-      }
-      return found;
-    }
+    const Stats steady = without_set_up(*this);
+    if (std::optional<Verdict> found = blame_consumer(steady)) return *found;
+    if (std::optional<Verdict> found = blame_pipeline(steady)) return *found;
   }
   return {.text = "The pass was too short to have a bottleneck."};
 }

@@ -61,6 +61,11 @@ def _isolation():
     return runpy.run_path(str(path))
 
 
+def before_any_import_of_ray():
+    """Ray reads these once, and a test may import it long before a cluster is entered."""
+    os.environ.update({name: value for name, value in _SETTINGS.items() if name.startswith("RAY_")})
+
+
 def is_isolated():
     """Whether loopback is all that this thread can reach."""
     return _isolation()["_interfaces_up"]() == {"lo"}

@@ -7,6 +7,7 @@ import pytest
 import headrace
 
 loopback.enter()  # before any import starts a thread
+clusters.before_any_import_of_ray()
 
 # A shell starts a background job with Ctrl-C ignored, which its children would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)

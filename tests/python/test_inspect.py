@@ -45,7 +45,7 @@ def test_slow_layouts_of_parquet_are_warned_of(tmp_path, inspect, monkeypatch):
     assert "Warning: 200 small row groups" in text and "Warning: gzip is slow" in text
     for index in range(100):
         pq.write_table(TABLE, tmp_path / f"{index}.parquet")
-    assert "Warning: 100 small files" in inspect()
+    assert "Warning: 101 small files" in inspect()
     monkeypatch.setattr(_inspect, "_LARGE_GROUP", 8000)
     monkeypatch.setattr(_inspect, "_LARGE_PACKED", 8000)
     assert "Warning: a large row group" in inspect(tmp_path / "0.parquet")

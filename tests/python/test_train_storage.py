@@ -24,7 +24,7 @@ def test_run_on_an_fsspec_file_system(tmp_path):
 
 def test_storage_that_workers_do_not_share_is_an_error():
     pytest.importorskip("fsspec")
-    with pytest.raises(train.TrainingFailedError, match="all processes share"):
+    with pytest.raises(train.TrainingFailedError, match="all the workers share"):
         fit(steps(1), "memory://runs")
 
 

@@ -266,17 +266,24 @@ class Chain:
         del batch
         # By depth: whether the stages up to there have all given their last block.
         spent = [True] * (len(stages) + 1)
+        ending = spent.copy()
+        deepest, timed = len(stages), 1  # the engine itself times the first
         try:
             while running:
-                if len(stages) > 1 and len(running) > 1:
-                    enter_step(len(running) - 2)
+                depth = len(running) - 1
+                # A stage that has given its last block only has to end.
+                if depth != timed and depth and not ending[depth]:
+                    enter_step(depth - 1)
+                    timed = depth
                 block = next(running[-1], None)
                 if block is None:
                     running.pop()
                     continue
-                if depth := len(running) - 1:
+                if depth:
+                    ending[depth] = block.is_last
                     spent[depth] = spent[depth - 1] and block.is_last
-                if depth < len(stages):
+                if depth < deepest:
+                    ending[depth + 1] = False
                     running.append(stages[depth].run(block))
                 elif block.batch.num_rows or block.batch.names:
                     self.is_at_last = spent[depth]

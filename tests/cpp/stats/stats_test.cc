@@ -66,6 +66,17 @@ TEST(VerdictTest, ASlowStartDoesNotHideASlowConsumer) {
   EXPECT_EQ(stats.verdict().bottleneck, Bottleneck::kTransform);
 }
 
+TEST(VerdictTest, StartingWorkersIsBlamedOnlyIfItIsNearlyAllOfThePass) {
+  const auto after_start_of = [](double seconds) {
+    Stats stats = starved_pass({.busy = 10}, 0, 10 - seconds);
+    stats.stages[0].steps.push_back({"setting up", StepKind::kSetUp, 4 * seconds});
+    stats.consumers = {consumer(0, 10, seconds)};
+    return stats.verdict();
+  };
+  EXPECT_EQ(after_start_of(7).subject, "MapBatches(f)");
+  EXPECT_NE(after_start_of(9.5).text.find("took long to start"), std::string::npos);
+}
+
 TEST(VerdictTest, OneSlowConsumerHoldsUpOnlyAnEqualSplit) {
   Stats stats = starved_pass({.busy = 9});
   stats.consumers = {consumer(0, 9), consumer(1, 0.1), consumer(2, 9)};
