@@ -22,7 +22,7 @@ using Parcel = nb::ndarray<nb::numpy, const uint8_t, nb::ndim<1>, nb::c_contig>;
 
 /// Calls what may wait, without the GIL.
 template <class Call>
-auto released(Call call) {
+auto released(const Call& call) {
   const GilReleased released;
   return call();
 }

@@ -249,7 +249,7 @@ void Batch::put(Field field, Array array, bool is_editable) {
   const int index = schema()->GetFieldIndex(field->name());
   if (index >= 0) claim->replaced = rows_->column_data(index);
   rows_ = detail::typed([&] {
-    return unwrap(index >= 0 ? rows_->SetColumn(index, std::move(field), std::move(array))
+    return unwrap(index >= 0 ? rows_->SetColumn(index, field, array)
                              : rows_->AddColumn(rows_->num_columns(), field, array));
   });
   (index >= 0 ? claims_[index] : claims_.emplace_back()) = std::move(claim);

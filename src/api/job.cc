@@ -101,7 +101,7 @@ void stop_everything() {
 /// Our threads use Arrow's statics, and the users' functions their own. An exit destroys the
 /// exiting thread's own variables before any of those.
 struct MainThreadGuard {
-  ~MainThreadGuard() {
+  ~MainThreadGuard() {  // NOLINT(*-exception-escape): `shutdown` throws only on a worker
     if (::gettid() == ::getpid()) stop_everything();
   }
 };

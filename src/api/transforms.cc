@@ -19,7 +19,7 @@ std::string listed(const std::vector<std::string>& names) {
   return text;
 }
 
-const std::vector<std::string>& distinct(const std::vector<std::string>& names) {
+std::vector<std::string> distinct(std::vector<std::string> names) {
   for (std::set<std::string> seen; const std::string& name : names) {
     if (!seen.insert(name).second) throw InvalidError("column \"" + name + "\" is named twice");
   }

@@ -11,6 +11,7 @@ namespace headrace {
 
 /// The type in which an extension type's values are laid out.
 inline const arrow::DataType& storage_of(const arrow::DataType& type) {
+  // NOLINTNEXTLINE(*-return-const-ref-from-parameter): a type is never a temporary
   if (type.id() != arrow::Type::EXTENSION) return type;
   return *static_cast<const arrow::ExtensionType&>(type).storage_type();
 }

@@ -163,6 +163,7 @@ class Exchange final : public DerivedSupply {
     begin_step("Scatter", scatter_, std::move(drafts));
   }
 
+  // NOLINTBEGIN(*-optional-access): these two are called only while there is a step
   /// Returns whether it has ended. The sample's one block stays in its output.
   bool run_step() {
     const bool has_ended = step_->release();
@@ -180,6 +181,7 @@ class Exchange final : public DerivedSupply {
     step_.reset();
     supply_ranges(std::exchange(scattered_, {}), {});
   }
+  // NOLINTEND(*-optional-access)
 
   void supply_ranges(std::vector<std::vector<Piece>> ranges, const Given& given) {
     // Task 0 is the whole, as on one machine, so a place shows whether it is one of a range.

@@ -38,9 +38,10 @@ class Mixer final : public DerivedSupply {
     for (std::optional<size_t> lane; bytes_ < window_bytes_ && (lane = cutter_.next_lane());) {
       if (!cutter_.needs_block(*lane)) {
         cut(*lane);
-      } else if (!read_block(awaited_ = *lane)) {
-        return std::nullopt;
+        continue;
       }
+      awaited_ = *lane;
+      if (!read_block(awaited_)) return std::nullopt;
     }
     if (window_.pieces.empty()) {
       end();

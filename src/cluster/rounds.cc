@@ -15,7 +15,8 @@ int64_t Rounds::next_share(const sched::SliceQueue& input) {
   while (!has_ended && scan_.slices < input.slices().size()) {
     const sched::Slice& slice = input.slices()[scan_.slices];
     if (const int64_t lot = Block::of(slice).lot; lot != scan_.lot) {
-      if ((has_ended = scan_.rows >= ranks_ && lot / ranks_ != scan_.lot / ranks_)) break;
+      has_ended = scan_.rows >= ranks_ && lot / ranks_ != scan_.lot / ranks_;
+      if (has_ended) break;
       scan_ = {scan_.slices, scan_.rows, lot};
     }
     ++scan_.slices;

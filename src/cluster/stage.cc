@@ -112,7 +112,7 @@ void Stage::abandon() {
 
 void Stage::start(NodeId node) {
   Open& open = open_.emplace_back(
-      Open{Unit::make(fleet_, fleet_.next_id++), *std::exchange(next_, {}), node});
+      Open{Unit::make(fleet_, fleet_.next_id++), std::exchange(next_, {}).value_or(Draft{}), node});
   open_on_.insert(node);
   Unit& unit = *open.unit;
   unit.crew = crew_;

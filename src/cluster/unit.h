@@ -45,7 +45,7 @@ struct Block : sched::Block {
   Block() = default;
   Block(const Block&) = delete;
   Block& operator=(const Block&) = delete;
-  ~Block() { charge = {}; }
+  ~Block() { charge = {}; }  // NOLINT(*-shadowing-base-method)
 
   static const Block& of(const sched::Slice& slice) {
     return static_cast<const Block&>(*slice.block);

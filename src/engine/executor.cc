@@ -67,7 +67,7 @@ Executor::Pipeline& Executor::add_pipeline(sched::PipelineId id,
                            .spilled_before = storage_.spilled()};
 }
 
-sched::PipelineId Executor::start(std::shared_ptr<const PhysicalPlan> plan, Taker& taker) {
+sched::PipelineId Executor::start(const std::shared_ptr<const PhysicalPlan>& plan, Taker& taker) {
   const sched::PipelineId id = scheduler_.start(config_for(*plan, {}, cores_));
   try {
     auto feed = std::make_unique<Feed>(fetcher_, *plan, feed_listener(id));

@@ -50,7 +50,7 @@ class Executor {
   Stats leave(Outlet& outlet);
 
   /// Starts a pipeline whose tasks are supplied, and which runs until `stop`. Throws Error.
-  sched::PipelineId start(std::shared_ptr<const PhysicalPlan> plan, Taker& taker);
+  sched::PipelineId start(const std::shared_ptr<const PhysicalPlan>& plan, Taker& taker);
   void supply(sched::PipelineId id, Feed::Supplied task) {
     pipelines_.at(id).feed->supply(std::move(task));
   }

@@ -38,12 +38,13 @@ void Outlet::deliver(Placed placed, const Dealt& dealt) {
 
 void Outlet::record(const Stats& stats) {
   if (!track_ || stats.stages.empty()) return;
+  const Timeline::Track& track = *track_;
   record_wait();
-  track_->add("pass", stats.stages.back().name, created_, Tally::Clock::now(),
-              JsonObject()
-                  .put("pass", timeline_->job_mark() + "/" + std::to_string(stats.pass))
-                  .put("rank", rank_)
-                  .put_json("stats", stats.to_json()));
+  track.add("pass", stats.stages.back().name, created_, Tally::Clock::now(),
+            JsonObject()
+                .put("pass", timeline_->job_mark() + "/" + std::to_string(stats.pass))
+                .put("rank", rank_)
+                .put_json("stats", stats.to_json()));
 }
 
 void Outlet::close(Stats stats) {

@@ -11,6 +11,14 @@
 namespace headrace {
 namespace {
 
+/// ThreadSanitizer does not see the counts that Arrow keeps of its objects, and so takes each one
+/// that changes threads for a race.
+#ifdef __SANITIZE_THREAD__
+constexpr bool kMayPark = false;
+#else
+constexpr bool kMayPark = true;
+#endif
+
 struct Directory {
   std::mutex& mutex = new_fork_safe_mutex();  // guards `by_address`
   std::map<std::string, std::weak_ptr<Parking>> by_address;
@@ -51,6 +59,7 @@ std::shared_ptr<Parking> Parking::of(const std::string& address) {
 }
 
 bool Parking::park(int64_t offset, const Table& table, int64_t charged) {
+  if (!kMayPark) return false;
   int64_t room = whole_pages(charged);
   for (const auto& column : table->columns()) {
     for (const auto& chunk : column->chunks()) {

@@ -120,6 +120,7 @@ class Runner {
     if (source_) return run.read(*source_, task.descriptor, task.rows, room);
     if (segment_.derived) {
       std::vector<Shelved> given;
+      given.reserve(pins.size());
       for (size_t i = 0; i < pins.size(); ++i) {
         given.emplace_back([&, i] { return session_->load(task.inputs[i], descriptors, pins[i]); });
       }

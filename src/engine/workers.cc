@@ -309,8 +309,9 @@ void Workers::on_report(Worker& worker, const protocol::Request& report) {
     worker.grant.reset();
     worker.progress = output->progress;
     if (!worker.task) return;
-    worker.report_times(*worker.task, output->seconds, listener_);
-    scheduler_.output(*worker.task, output->rows, output->bytes, output->whence);
+    const sched::TaskId task = *worker.task;
+    worker.report_times(task, output->seconds, listener_);
+    scheduler_.output(task, output->rows, output->bytes, output->whence);
   } else if (const auto* advanced = std::get_if<protocol::Advanced>(&report)) {
     worker.progress = advanced->progress;
   } else if (const auto* skipped = std::get_if<protocol::Skipped>(&report)) {

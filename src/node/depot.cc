@@ -26,7 +26,8 @@ bool Depot::keep(BlockId id, const Placed& block, bool is_stored) {
   return true;
 }
 
-void Depot::keep_on_disk(BlockId id, Placed block, std::function<void(sched::Failure)> done) {
+void Depot::keep_on_disk(BlockId id, const Placed& block,
+                         std::function<void(sched::Failure)> done) {
   const Placed copy = storage_.allocate(block.size, block.rows, /*on_disk=*/true);
   const uint64_t loan = next_number_++;
   loans_[loan] = {block, copy};

@@ -35,7 +35,7 @@ class Depot {
   /// Keeps a block where it lies, if there is room: in the cache, or else as one in transit.
   bool keep(BlockId id, const Placed& block, bool is_stored);
   /// Keeps a copy on disk, and then calls `done` with null or a failure. Throws Error.
-  void keep_on_disk(BlockId id, Placed block, std::function<void(sched::Failure)> done);
+  void keep_on_disk(BlockId id, const Placed& block, std::function<void(sched::Failure)> done);
   /// Keeps a store's blocks under a new unit's number, which it returns.
   uint64_t keep_all(const std::shared_ptr<const Store>& store);
   void free(BlockId id) { blocks_.erase(id); }

@@ -22,6 +22,7 @@ class Attempt final : public Placement {
   Attempt& operator=(const Attempt&) = delete;
   ~Attempt() override {
     std::vector<FileEntry> made;
+    made.reserve(paths_.size());
     for (const auto& [name, path] : paths_) made.push_back({.path = path});
     try_each_file(files_, made.size(), [&](size_t i) { files_.remove(made[i]); });
   }

@@ -22,7 +22,7 @@ void exit_in_a_loop() {
   if (endless().iter_batches().next()) std::exit(kStatus);  // NOLINT(*-mt-unsafe)
 }
 
-void exit_beside_a_loop() {
+[[maybe_unused]] void exit_beside_a_loop() {
   std::promise<void> begun;
   std::thread([&begun] {
     Batches batches = endless().iter_batches();
@@ -39,7 +39,9 @@ TEST(ExitDeathTest, TheEngineStopsBeforeAnyStaticGoes) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   for (int run = 0; run < kRuns; ++run) {
     EXPECT_EXIT(exit_in_a_loop(), testing::ExitedWithCode(kStatus), "");
+#ifndef __SANITIZE_THREAD__  // which sees no order between an exit and a thread that is not joined
     EXPECT_EXIT(exit_beside_a_loop(), testing::ExitedWithCode(kStatus), "");
+#endif
   }
 }
 

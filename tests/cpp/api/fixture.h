@@ -57,7 +57,7 @@ class ApiTest : public testing::Test {
           .object_store_memory = kBudget,
           .on_warning = [this](const std::string& text) { warnings.push_back(text); }});
   }
-  ~ApiTest() override {
+  void TearDown() override {
     shutdown();
     std::filesystem::remove_all(folder);
   }

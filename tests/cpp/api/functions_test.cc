@@ -68,6 +68,9 @@ TEST_F(ApiTest, ABatchThatAGeneratorKeepsIsNotEditedDownstream) {
 }
 
 TEST_F(ApiTest, ABlockThatOnlyTheEngineHasIsNotCopied) {
+#ifdef __SANITIZE_THREAD__
+  GTEST_SKIP() << "no block is parked under ThreadSanitizer";
+#endif
   const int64_t* made_at = nullptr;
   const auto note = [&](Batch& batch) { made_at = batch.add_column<int64_t>("id").data(); };
   const Batch first =

@@ -52,7 +52,7 @@ class NodeTest : public testing::Test {
       });
     }
   }
-  ~NodeTest() override {
+  void TearDown() override {
     head_.stop();
     for (Node& node : nodes_) node.stop();
   }
