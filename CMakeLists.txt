@@ -3,8 +3,7 @@ file(STRINGS pyproject.toml version REGEX "^version = ")
 string(REGEX MATCH "[0-9.]+" version "${version}")
 project(headrace VERSION ${version} LANGUAGES CXX)
 
-# pip sets SKBUILD.
-option(HEADRACE_PYTHON "Build the Python extension" ${SKBUILD})
+option(HEADRACE_PYTHON "Build the Python extension" OFF)
 option(HEADRACE_TESTS "Build the C++ tests" OFF)
 option(HEADRACE_BENCHMARKS "Build the C++ benchmarks" OFF)
 option(HEADRACE_FUZZ "Build the libFuzzer targets, which needs clang" OFF)
