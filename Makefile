@@ -37,7 +37,7 @@ test-conda: $(VENV)/ready
 	test -e $(CONDA)/arrow/lib/libparquet.so || \
 		micromamba create -q -y -p $(CONDA)/arrow -c conda-forge libarrow-compute libparquet
 	$(VENV)/bin/cmake -S . -B $(CONDA)/build -G Ninja -DCMAKE_PREFIX_PATH=$(CONDA)/arrow \
-		-DCMAKE_BUILD_TYPE=None -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0
+		-DCMAKE_BUILD_TYPE=None -DCMAKE_UNITY_BUILD=ON
 	$(VENV)/bin/cmake --build $(CONDA)/build --target headrace
 	$(VENV)/bin/cmake --install $(CONDA)/build --prefix $(CONDA)/installed
 	$(call examples,$(CONDA)/examples,-DCMAKE_BUILD_TYPE=None -Dheadrace_ROOT=$(CONDA)/installed \
@@ -47,8 +47,11 @@ test-conda: $(VENV)/ready
 soak: build
 	$(VENV)/bin/python tests/python/soak.py $(ARGS)
 
+# A unit for each folder halves a first build. UNITY=OFF is quicker after a small change.
+UNITY ?= ON
 build: $(VENV)/ready
 	$(VENV)/bin/pip install --quiet --no-build-isolation -Cbuild-dir=build/release \
+		-Ccmake.define.CMAKE_UNITY_BUILD=$(UNITY) \
 		-Ccmake.define.HEADRACE_TESTS=ON -Ccmake.define.HEADRACE_STRICT=$(if $(CI),ON,OFF) .
 
 $(VENV)/ready: pyproject.toml
@@ -81,7 +84,8 @@ lint: $(VENV)/lint-ready
 
 # BASE=REVISION limits it to what has changed since.
 tidy: test-examples $(VENV)/lint-ready
-	$(VENV)/bin/cmake build/release -DHEADRACE_BENCHMARKS=ON
+	$(VENV)/bin/cmake -S . -B build/tidy -G Ninja -DHEADRACE_PYTHON=ON -DHEADRACE_TESTS=ON \
+		-DHEADRACE_BENCHMARKS=ON -DPython_EXECUTABLE=$(VENV)/bin/python
 	.ci/tidy $(BASE)
 
 format: $(VENV)/lint-ready
@@ -133,11 +137,13 @@ sanitize-asan: export HEADRACE_SIMULATIONS ?= 600
 # The simulation has one thread, so more seeds could show no race.
 sanitize-tsan: export HEADRACE_SIMULATIONS ?= 400
 
-# Each folder is compiled as one unit, so that Arrow's templates are instrumented once for it.
+# Compiling takes most of the time, and a quarter less with ASan's checks as calls.
+sanitize-asan: OPTIMISE := -Og --param=asan-instrumentation-with-call-threshold=0
+sanitize-tsan: OPTIMISE := -O1
+
 sanitize-%: $(VENV)/ready
 	$(VENV)/bin/cmake -S . -B build/$* -G Ninja -DCMAKE_BUILD_TYPE=None \
-		-DCMAKE_CXX_FLAGS='-O1 -g1' -DHEADRACE_PYTHON=OFF -DHEADRACE_TESTS=ON \
-		-DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0 \
+		-DCMAKE_CXX_FLAGS='$(OPTIMISE) -g1' -DHEADRACE_TESTS=ON -DCMAKE_UNITY_BUILD=ON \
 		-DHEADRACE_SANITIZE=$(SANITIZERS) -DPython_EXECUTABLE=$(VENV)/bin/python
 	$(VENV)/bin/cmake --build build/$*
 	$(VENV)/bin/ctest --test-dir build/$* --output-on-failure

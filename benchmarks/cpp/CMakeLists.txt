@@ -14,6 +14,7 @@ endif()
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(micro_benchmarks ${sources}
                                 ${PROJECT_SOURCE_DIR}/tests/cpp/cluster/simulated_cluster.cc)
+set_target_properties(micro_benchmarks PROPERTIES UNITY_BUILD OFF)
 target_include_directories(micro_benchmarks PRIVATE ${PROJECT_SOURCE_DIR}/tests/cpp)
 target_link_libraries(micro_benchmarks PRIVATE headrace_cluster benchmark::benchmark_main)
 
