@@ -42,7 +42,8 @@ class HEADRACE_API Dataset {
   [[nodiscard]] Dataset drop_columns(const std::vector<std::string>& names) const;
   [[nodiscard]] Dataset rename_columns(const std::map<std::string, std::string>& names) const;
   [[nodiscard]] Dataset limit(int64_t rows) const;
-  /// Applies to this dataset and those that are made from it, so call it on the source.
+  /// Applies to this dataset and those that are made from it, so call it on the source. Rows that
+  /// are already held, as after `materialize` or `from_arrow`, keep their blocks.
   [[nodiscard]] Dataset with_context(const DataContext& context) const;
 
   // ---- Rearrangements. What outgrows the budget goes to disk.

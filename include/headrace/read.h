@@ -72,9 +72,10 @@ struct RangeOptions {
 /// `n` tensors of int64_t in a column "data", each filled with its row's number.
 [[nodiscard]] HEADRACE_API Dataset range_tensor(int64_t n, const std::vector<int64_t>& shape = {1},
                                                 const RangeOptions& options = {});
-/// A copy of your rows, which is outside the budget. A table is cut into blocks, and batches are
-/// not.
-[[nodiscard]] HEADRACE_API Dataset from_arrow(const std::shared_ptr<arrow::Table>& table);
+/// A copy of your rows, which is outside the budget. A table is cut into blocks at once, by the
+/// context that is given here, and batches are not cut.
+[[nodiscard]] HEADRACE_API Dataset from_arrow(const std::shared_ptr<arrow::Table>& table,
+                                              const DataContext& context = {});
 [[nodiscard]] HEADRACE_API Dataset from_blocks(const std::vector<Batch>& blocks);
 
 [[nodiscard]] HEADRACE_API Dataset read_parquet(const Paths& paths,

@@ -308,23 +308,27 @@ Batch detail::Access::batch_of(const Block& block) {
           block.writable};
 }
 
-Table detail::Access::table_of(const Batch& batch) {
+void detail::Access::require_rows(const Batch& batch) {
   if (!batch.rows_) throw InvalidError("the Batch has been moved from");
+}
+
+Table detail::Access::table_of(const Batch& batch) {
+  require_rows(batch);
   return arrow::Table::Make(batch.schema(), batch.rows_->columns(), batch.num_rows());
 }
 
-Block detail::Access::hand_over(Batch& batch) {
-  Block block{table_of(batch)};
+bool detail::Access::hand_over(Batch& batch) {
+  bool is_all_free = true;
   for (std::shared_ptr<Batch::Claim>& claim : batch.claims_) {
     const bool is_shared = claim.use_count() > 1;
     const bool is_free = !is_shared && !claim->is_lent && !claim->is_exported &&
                          claim->memory != Batch::Claim::Memory::kBorrowed;
-    block.writable &= is_free;
+    is_all_free &= is_free;
     if (is_shared) continue;
     claim = std::make_shared<Batch::Claim>(is_free ? Batch::Claim::Memory::kFree
                                                    : Batch::Claim::Memory::kBorrowed);
   }
-  return block;
+  return is_all_free;
 }
 
 }  // namespace headrace::data

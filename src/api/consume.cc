@@ -28,9 +28,10 @@ Dealing dealing_of(int consumers, const SplitOptions& options) {
 }
 
 Outset outset_after(const std::vector<std::string>& states, const Plan& plan) {
+  const uint64_t fingerprint = detail::fingerprint_for_positions(plan);
   std::vector<Position> positions;
   for (const std::string& text : states) {
-    detail::State state = detail::State::parse(text, detail::fingerprint_for_positions(plan));
+    detail::State state = detail::State::parse(text, fingerprint);
     positions.push_back(std::move(state.position));
     if (state.before) positions.push_back(std::move(*state.before));
   }

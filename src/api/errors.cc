@@ -20,9 +20,7 @@ void throw_typed(const Error& error) {
       throw DeniedError(error.what());
     default:
       give_way_to_exit();
-      if (std::string_view(error.what()) != engine_stopped().what())
-        throw EngineError(error.what());
-      throw EngineError("the engine has been shut down, or this pass began before a fork");
+      throw EngineError(error.what());
   }
 }
 

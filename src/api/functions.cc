@@ -126,8 +126,8 @@ class FunctionChain final : public Operator {
   }
 
   void run_from(size_t index, Batch batch, const Emit& emit) {
-    if (index == stages_.size()) return emit(Access::hand_over(batch));
-    if (index > 0) Access::hand_over(batch);
+    const bool is_free = index > 0 && Access::hand_over(batch);
+    if (index == stages_.size()) return emit({Access::table_of(batch), is_free});
     if (batch.num_rows() == 0) return;
     // What comes from downstream must reach the engine as it is, whatever the generator catches.
     std::exception_ptr downstream;
@@ -135,7 +135,7 @@ class FunctionChain final : public Operator {
       if (thread != std::this_thread::get_id()) {
         throw InvalidError("a generator must yield on the thread that called it");
       }
-      Access::table_of(made);  // here, a batch that was moved from is the function's own error
+      Access::require_rows(made);  // here, it is the function's own error
       try {
         if (!downstream) run_from(index + 1, std::move(made), emit);
       } catch (...) {

@@ -9,12 +9,11 @@
 #include <map>
 
 #include "headrace/error.h"
+#include "io/labels.h"
 #include "os/wire.h"
 
 namespace headrace::data::detail {
 namespace {
-
-constexpr std::string_view kHiveNull = "__HIVE_DEFAULT_PARTITION__";
 
 std::string variable(std::initializer_list<const char*> names) {
   for (const char* name : names) {

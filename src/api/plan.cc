@@ -47,8 +47,18 @@ Plan Plan::then(Step step, const std::string& settings) const {
   Plan longer = *this;
   longer.identity += step.name + "(" + settings + ")";
   longer.logical.steps.push_back(std::move(step));
-  longer.epochs = Plan().epochs;
+  longer.epochs = new_epoch_counter();
   return longer;
+}
+
+void Plan::force_order() {
+  logical.ordered = true;
+  for (size_t index = 0; index < inputs.size(); ++index) {
+    if (inputs[index].is_ordered()) continue;
+    inputs[index].force_order();
+    std::get<DerivedInput>(logical.origin.input).plans[index] =
+        std::make_shared<LogicalPlan>(inputs[index].logical);
+  }
 }
 
 bool Plan::is_ordered() const {

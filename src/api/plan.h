@@ -13,6 +13,9 @@
 
 namespace headrace::data::detail {
 
+using EpochCounter = std::shared_ptr<std::atomic<int64_t>>;
+inline EpochCounter new_epoch_counter() { return std::make_shared<std::atomic<int64_t>>(0); }
+
 /// A dataset's plan, with what a LogicalPlan only refers to.
 struct Plan {
   /// `settings` is whatever else of the origin or step decides the rows, as for `identity`.
@@ -22,6 +25,9 @@ struct Plan {
   static Plan derived(const std::string& name, Derivation derivation, std::vector<Plan> inputs,
                       const std::string& settings);
   [[nodiscard]] Plan then(Step step, const std::string& settings = {}) const;
+
+  /// Makes it keep its order, and its inputs theirs, whatever their contexts say.
+  void force_order();
 
   [[nodiscard]] bool is_ordered() const;
   /// Tells a saved position whether it is of this plan. It is the same in every release.
@@ -34,7 +40,7 @@ struct Plan {
   std::shared_ptr<Session> session;  ///< Set if it has rows that only this engine holds.
   std::string identity;
   /// How many splits it has had. Each starts an epoch further on, for seeds that change with those.
-  std::shared_ptr<std::atomic<int64_t>> epochs = std::make_shared<std::atomic<int64_t>>(0);
+  EpochCounter epochs = new_epoch_counter();
 };
 
 /// A plan that the engine holds, with its functions. Destruction stops what runs of it, and waits.

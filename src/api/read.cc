@@ -114,10 +114,11 @@ Dataset range_tensor(int64_t n, const std::vector<int64_t>& shape, const RangeOp
   return numbered({n, shape}, options);
 }
 
-Dataset from_arrow(const std::shared_ptr<arrow::Table>& table) {
+Dataset from_arrow(const std::shared_ptr<arrow::Table>& table, const DataContext& context) {
   if (!table) throw InvalidError("from_arrow() was given a null table");
   detail::typed([&] { check(table->Validate(), "the table is not valid"); });
-  return stored("FromArrow", {table}, kDefaultBlockBytes);
+  detail::at_least(1, "target_max_block_size", context.target_max_block_size);
+  return stored("FromArrow", {table}, context.target_max_block_size).with_context(context);
 }
 
 Dataset from_blocks(const std::vector<Batch>& blocks) {

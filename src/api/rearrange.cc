@@ -18,7 +18,7 @@ using detail::Plan;
 Plan of_ordered(const std::string& name, Derivation derivation, std::vector<Plan> inputs,
                 const std::string& settings = {}) {
   const bool was_ordered = inputs.front().logical.ordered;
-  for (Plan& input : inputs) input.logical.ordered = true;
+  for (Plan& input : inputs) input.force_order();
   Plan plan = Plan::derived(name, std::move(derivation), std::move(inputs), settings);
   plan.logical.ordered = was_ordered;
   return plan;
@@ -28,7 +28,11 @@ Plan of_ordered(const std::string& name, Derivation derivation, std::vector<Plan
 std::vector<Plan> united(const Plan& plan) {
   const auto* derived = std::get_if<DerivedInput>(&plan.logical.origin.input);
   const bool is_union = derived != nullptr && std::holds_alternative<Union>(derived->derivation);
-  return is_union && plan.logical.steps.empty() ? plan.inputs : std::vector{plan};
+  if (!is_union || !plan.logical.steps.empty()) return {plan};
+  const LogicalPlan& first = plan.inputs.front().logical;
+  const bool has_own_context =
+      plan.logical.block_bytes != first.block_bytes || plan.logical.ordered != first.ordered;
+  return has_own_context ? std::vector{plan} : plan.inputs;
 }
 
 }  // namespace
@@ -63,7 +67,7 @@ Dataset Dataset::randomize_block_order(const RandomOptions& options) const {
   }
   stored->block_shuffle = seed;
   plan.identity += name + "(" + detail::settings_of(seed) + ")";
-  plan.epochs = Plan().epochs;
+  plan.epochs = detail::new_epoch_counter();
   return Dataset(std::move(plan));
 }
 

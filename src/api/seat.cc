@@ -38,11 +38,18 @@ Position Seat::next_start() {
 
 Pass::Target Seat::next_target() {
   if (shared_.split) {
-    if (loaded_ && std::exchange(was_tried_, true)) restore(*loaded_);
+    if (!loaded_) {
+      remember(next_start());
+    } else if (std::exchange(was_tried_, true)) {
+      restore(*loaded_);
+    }
     return shared_;
   }
   if (!loaded_) {
-    return {std::make_shared<OpenSplit>(*plan_, dealing_, Outset{{(*epochs_)++, luck_}})};
+    const Outset outset{{(*epochs_)++, luck_}};
+    auto split = std::make_shared<OpenSplit>(*plan_, dealing_, outset);
+    remember(Position::at_start(outset, dealing_, 0));
+    return {std::move(split)};
   }
   const Position start = next_start();
   *epochs_ = start.outset.epoch.number + 1;
@@ -61,7 +68,11 @@ std::unique_ptr<Pass> Seat::start(StreamOptions options) {
 void Seat::begin(std::shared_ptr<Ledger> ledger) {
   const std::scoped_lock lock(mutex_);
   loaded_.reset();
-  passes_.emplace_back(std::move(ledger));
+  remember(std::move(ledger));
+}
+
+void Seat::remember(Known pass) {
+  passes_.push_back(std::move(pass));
   if (passes_.size() > kPassesKept) passes_.pop_front();
 }
 
@@ -86,7 +97,7 @@ void Seat::restore(const Position& position) {
     shared_.restored = shared_.split->hold(protocol::Restore{shared_.split->id(), position});
   } else {
     luck_ = position.outset.epoch.luck;
-    epochs_ = Plan().epochs;  // the dataset's other iterators keep to their own
+    epochs_ = new_epoch_counter();  // the dataset's other iterators keep to their own
   }
 }
 

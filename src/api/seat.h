@@ -27,9 +27,13 @@ class Seat : public std::enable_shared_from_this<Seat> {
   [[nodiscard]] Stats stats() const { return record_->latest(); }
 
  private:
+  /// A pass has only a Position until it has heard from the engine.
+  using Known = std::variant<std::shared_ptr<Ledger>, Position>;
+
   Position next_start();
   Pass::Target next_target();
   void restore(const Position& position);
+  void remember(Known pass);
   void begin(std::shared_ptr<Ledger> ledger);
 
   const std::shared_ptr<const Plan> plan_;
@@ -39,9 +43,9 @@ class Seat : public std::enable_shared_from_this<Seat> {
 
   std::mutex mutex_;     // guards all below
   Pass::Target shared_;  // empty unless it is a rank of a split
-  std::shared_ptr<std::atomic<int64_t>> epochs_;
+  EpochCounter epochs_;
   uint64_t luck_ = new_luck();
-  std::deque<std::variant<std::shared_ptr<Ledger>, Position>> passes_;  // the last few
+  std::deque<Known> passes_;        // the last few
   std::optional<Position> loaded_;  // until a pass has taken it up
   bool was_tried_ = false;          // by a pass that did not
 };

@@ -105,7 +105,7 @@ Dataset Dataset::with_context(const DataContext& context) const {
   plan.logical.block_bytes = std::min(
       detail::at_least(1, "target_max_block_size", context.target_max_block_size), kLargestBlock);
   plan.logical.ordered = context.preserve_order;
-  plan.epochs = detail::Plan().epochs;
+  plan.epochs = detail::new_epoch_counter();
   return Dataset(std::move(plan));
 }
 

@@ -254,7 +254,7 @@ void Crew::on(NodeId node, Finished finished) {
   Strand& strand = strands_[node];
   strand.stats = std::move(finished.stats);
   if (finished.problem) {
-    return fail_oldest(node, std::make_shared<Error>(finished.problem->error()));
+    return fail_oldest(node, finished.problem->failure());
   }
   if (!empty_schema_) empty_schema_ = std::move(finished.empty_schema);
   const std::shared_ptr<Unit> unit = std::move(strand.units.front());

@@ -85,7 +85,7 @@ void Director::begin(Run& run, const sched::Epochs::Entry& entry, const Split& s
     run.dealer.set_most_lot_bytes(
         std::clamp(2 * pass.lot_bytes(), kSmallestLotLimit, kLargestLotLimit));
   } catch (const std::exception& error) {
-    run.no_rows.close(std::make_shared<Error>(protocol::Problem::of(error).error()));
+    run.no_rows.close(protocol::Problem::of(error).failure());
   }
 }
 

@@ -10,10 +10,6 @@ constexpr std::chrono::milliseconds kPollInterval{200};
 /// Free pages outlast a pipeline by this long, for the next epoch.
 constexpr std::chrono::seconds kIdleAfter{1};
 
-sched::Failure failure_of(const protocol::Problem& problem) {
-  return std::make_shared<Error>(problem.error());
-}
-
 }  // namespace
 
 Executor::Executor(EventLoop& loop, Storage& storage, const protocol::Welcome& welcome,
@@ -107,7 +103,7 @@ void Executor::begin(const sched::Epochs::Entry& entry, const std::shared_ptr<Sp
     pipeline.feed = std::make_unique<Feed>(loop_, io_, fetcher_, split->plan(), store.get(),
                                            entry.epoch, entry.from, listener);
   } catch (const std::exception& error) {
-    listener(0, true, failure_of(protocol::Problem::of(error)));
+    listener(0, true, protocol::Problem::of(error).failure());
   }
 }
 
@@ -207,7 +203,7 @@ void Executor::on_skipped(sched::TaskId task, const protocol::Skipped& skipped) 
   if (found == pipelines_.end()) return;
   const std::string descriptor = workers_.descriptor_of(task);
   const std::string file = descriptor.empty() ? "" : found->second.feed->describe(descriptor);
-  scheduler_.skip(task, {failure_of(skipped.problem), describe_skip(task, skipped, file)});
+  scheduler_.skip(task, {skipped.problem.failure(), describe_skip(task, skipped, file)});
 }
 
 void Executor::on_upstream(sched::TaskId task, const protocol::FromUpstream& report) {
@@ -257,7 +253,7 @@ void Executor::apply(const sched::Start& start) {
     }
     workers_.run(start.task, std::move(attempt.source), start.inputs, attempt.progress);
   } catch (const std::exception& error) {
-    scheduler_.finish(start.task, failure_of(protocol::Problem::of(error)));
+    scheduler_.finish(start.task, protocol::Problem::of(error).failure());
     must_advance_ = true;
   }
 }

@@ -147,9 +147,6 @@ std::optional<int64_t> Meter::expected_rows(Feed::Forecast forecast) const {
   // Only the first segment counts its tasks from the pipeline's start.
   const int64_t finished = finished_.tasks - (stages_.size() > 1 ? first_task_ : 0);
   if (forecast.tasks && finished > 0) return scaled(finished_.rows, *forecast.tasks, finished);
-  const auto expands = [](const Step& step) {
-    return std::holds_alternative<Udf>(step.op) && std::get<Udf>(step.op).expands;
-  };
   if (!rows || stages_.size() == 1 || stages_.back().rows == 0 || has_step(*plan_, expands)) {
     return std::nullopt;
   }

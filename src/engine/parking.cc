@@ -6,6 +6,7 @@
 #include <arrow/table.h>
 
 #include "memory/page_allocator.h"
+#include "memory/recycling_pool.h"
 #include "os/fork.h"
 
 namespace headrace {
@@ -66,9 +67,23 @@ bool Parking::park(int64_t offset, const Table& table, int64_t charged) {
       if (!subtract_buffers(*chunk->data(), room) || room < 0) return false;
     }
   }
-  const std::scoped_lock lock(mutex_);
-  blocks_[offset] = table;
+  put(offset, table);
   return true;
+}
+
+bool Parking::park_copy(int64_t offset, const EncodedBlock& block, const Fills& fills) {
+  if (!kMayPark) return false;
+  const std::shared_ptr<arrow::Buffer> copy =
+      unwrap(arrow::AllocateBuffer(block.size(), recycling_pool()));
+  const std::span<uint8_t> bytes = copy->mutable_span_as<uint8_t>();
+  block.copy_to(bytes, fills);
+  put(offset, decode_block(bytes, copy));
+  return true;
+}
+
+void Parking::put(int64_t offset, Table table) {
+  const std::scoped_lock lock(mutex_);
+  blocks_[offset] = std::move(table);
 }
 
 Table Parking::find(int64_t offset) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <tuple>
@@ -75,6 +76,10 @@ struct Problem {
                            : Problem{ErrorKind::kEngine, error.what(), {}};
   }
   [[nodiscard]] Error error() const { return {kind, message, detail}; }
+  /// As the scheduler passes it on.
+  [[nodiscard]] std::shared_ptr<const Error> failure() const {
+    return std::make_shared<Error>(error());
+  }
 };
 
 /// A stream's page of the arena. A counter there costs no message for each batch, and is exact even

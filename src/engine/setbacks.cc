@@ -19,7 +19,7 @@ sched::Failure Setbacks::judge(sched::TaskId task, const protocol::Done& done, F
     if (problem.kind == ErrorKind::kWorkerDied && progress.failures > 1) {
       problem.message += ", in the last of " + std::to_string(progress.failures) + " attempts";
     }
-    return std::make_shared<Error>(problem.error());
+    return problem.failure();
   }
   retries_[task] = {std::move(source), progress};
   if (retried_segments_.insert(task.segment).second) {

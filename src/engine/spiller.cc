@@ -21,7 +21,7 @@ void Spiller::spill(const sched::Piece& piece, Callback callback) {
       placed.region = file_.allocate(block.size());
       block.write_to(placed.region->file(), placed.region->range().offset);
     } catch (const std::exception& error) {
-      failure = std::make_shared<Error>(protocol::Problem::of(error).error());
+      failure = protocol::Problem::of(error).failure();
     }
     loop_.post([this, placed = std::move(placed), failure = std::move(failure)] {
       const Job job = std::move(jobs_.front());

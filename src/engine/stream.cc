@@ -104,6 +104,7 @@ void Stream::begin(protocol::Opened opened) {
   cell_ = reinterpret_cast<protocol::StreamCell*>(
       session_->arena().at({opened.cell.offset, sizeof(protocol::StreamCell)}).data());
   cell_->tally.set_role(role_);
+  is_padded_ = opened.start.dealing.remainder == Remainder::kPad;
   std::optional<LocalShuffle> shuffle;
   if (options_.shuffle_rows > 0) {
     const uint64_t own = random_at(Seed{}.in_epoch(opened.start.outset.epoch), opened.start.rank);
@@ -147,6 +148,10 @@ std::optional<Stream::Received> Stream::accept(protocol::Delivered delivered,
   if (wanted.front().count != location.rows) {
     received.table = rows_in(received.table, wanted);
     received.location.reset();
+  } else if (is_padded_ && location.rows == 1) {
+    // Another consumer may have the same row, and either may edit its batch.
+    received.table = take_rows(received.table, std::vector<int64_t>{0});
+    received.location.reset();
   }
   passed_over_ -= received.table->num_rows();
   return received;
@@ -154,7 +159,7 @@ std::optional<Stream::Received> Stream::accept(protocol::Delivered delivered,
 
 std::optional<Stream::Received> Stream::receive() {
   while (!ended_) {
-    show_progress(Clock::now());
+    if (options_.on_progress) show_progress(Clock::now());
     const Frame frame = wait_for_event();
     auto event = wire::decode<protocol::StreamEvent>(frame.bytes);
     if (auto* delivered = std::get_if<protocol::Delivered>(&event)) {

@@ -119,6 +119,7 @@ class Stream {
   Schema schema_;
   int64_t callers_bytes_ = 0;
   bool reads_receipts_ = false;
+  bool is_padded_ = false;
   bool ended_ = false;
   bool closed_ = false;
   bool warned_of_shuffle_ = false;

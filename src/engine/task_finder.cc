@@ -14,7 +14,7 @@ constexpr std::chrono::milliseconds kLongestSearch{2};
 
 }  // namespace
 
-/// Used by one I/O thread at a time.
+/// One I/O thread at a time calls `find`. Another may meanwhile use the source's const methods.
 struct TaskFinder::Search {
   Found find() {
     Found found;
@@ -30,7 +30,7 @@ struct TaskFinder::Search {
                std::chrono::steady_clock::now() < deadline);
     } catch (const std::exception& error) {
       found.last = true;
-      found.failure = std::make_shared<Error>(protocol::Problem::of(error).error());
+      found.failure = protocol::Problem::of(error).failure();
     }
     return found;
   }

@@ -158,19 +158,26 @@ void TaskRun::emit(const Block& made) {
   if (fresh.count == 0) return;
   // In the block's own message, so that no death can come between the two.
   if (ends_input) replay_.end_input();
-  const EncodedBlock block(*fresh.slice());
+  const Table rows = fresh.slice();
+  const EncodedBlock block(*rows);
   if (grant_.size < block.size()) wait_for_grant(block.size());
-  // A derivation may leave buffers to be filled in the arena.
-  Parking* parking = made.writable && !segment_.derived ? session_.parking() : nullptr;
-  if (parking == nullptr || !parking->park(grant_.offset, fresh.slice(), block.size())) {
-    block.copy_to(session_.arena().for_writing({grant_.offset, block.size()}), fills_);
-  }
+  store({rows, made.writable}, block);
   whence_.ends_input = ends_input;
   const bool is_last =
       ends_input && whence_.ends_task;  // then Done follows at once, with the times
   session_.send(protocol::Output{fresh.count, block.size(), replay_.progress(), whence_,
                                  is_last ? std::vector<double>() : clock_.take()});
   grant_ = {};
+}
+
+void TaskRun::store(const Block& made, const EncodedBlock& encoded) {
+  if (Parking* parking = session_.parking()) {
+    // A derivation may leave buffers that only a copy fills.
+    const bool is_free = made.writable && !segment_.derived;
+    if (is_free && parking->park(grant_.offset, made.table, encoded.size())) return;
+    if (parking->park_copy(grant_.offset, encoded, fills_)) return;
+  }
+  encoded.copy_to(session_.arena().for_writing({grant_.offset, encoded.size()}), fills_);
 }
 
 void TaskRun::wait_for_grant(int64_t bytes) {

@@ -33,6 +33,8 @@ class TaskRun {
   /// Ends the attempt, or returns having given up the current input.
   void recover(const Error& error, bool retriable, bool tolerable, std::optional<int64_t> rows);
   void emit(const Block& made);
+  /// Puts a block where its grant says.
+  void store(const Block& made, const EncodedBlock& encoded);
   void wait_for_grant(int64_t bytes);
   void take_orders_that_arrived();
   void take_order(const std::optional<Frame>& frame);

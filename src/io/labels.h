@@ -11,6 +11,9 @@
 
 namespace headrace {
 
+/// What stands for null in the name of a partition's folder.
+inline constexpr const char* kHiveNull = "__HIVE_DEFAULT_PARTITION__";
+
 Schema add_labels(const Schema& schema, const FileEntry& file);
 /// For rows that were read from `file`.
 Table add_labels(const Table& table, const FileEntry& file);

@@ -8,10 +8,6 @@
 namespace headrace::cluster {
 namespace {
 
-sched::Failure as_failure(const std::exception& error) {
-  return std::make_shared<Error>(protocol::Problem::of(error).error());
-}
-
 /// Undoes what the pipeline's own trail has made of it.
 sched::Whence whence_of(const Dealt& dealt) {
   const Waypoint start = dealt.before.value_or(Place{}).origin;
@@ -26,7 +22,7 @@ Strand::Strand(Means means, uint64_t id, OpenStrand order)
   try {
     pipeline_ = means.executor.start(std::make_shared<PhysicalPlan>(std::move(order.plan)), *this);
   } catch (const std::exception& error) {
-    failure_ = as_failure(error);
+    failure_ = protocol::Problem::of(error).failure();
   }
 }
 
@@ -65,7 +61,7 @@ bool Strand::supply() {
   for (; supplied_ < units_.size() && units_[supplied_].inputs->is_ready(); ++supplied_) {
     Unit& unit = units_[supplied_];
     if (const auto& problem = unit.inputs->problem) {
-      if (supplied_ == 0) failure_ = std::make_shared<Error>(problem->error());
+      if (supplied_ == 0) failure_ = problem->failure();
       break;
     }
     auto rows = unit.inputs->rows.begin();
@@ -166,7 +162,7 @@ bool Strand::advance() {
     while (!failure_ && hand_over()) {
     }
   } catch (const std::exception& error) {
-    failure_ = as_failure(error);
+    failure_ = protocol::Problem::of(error).failure();
   }
   if (pipeline_) {
     const sched::Headway headway = means_.executor.headway(*pipeline_);

@@ -102,6 +102,11 @@ struct Step {
 
 inline bool is_limit(const Step& step) { return std::holds_alternative<Limit>(step.op); }
 
+inline bool expands(const Step& step) {
+  const auto* udf = std::get_if<Udf>(&step.op);
+  return udf != nullptr && udf->expands;
+}
+
 /// Whether it gives one row for each.
 inline bool keeps_rows(const Step& step) {
   const auto* udf = std::get_if<Udf>(&step.op);

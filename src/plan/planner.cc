@@ -13,11 +13,6 @@ constexpr int64_t kBytesPerLane = 16 << 20;
 constexpr int64_t kFewestLanes = 8;
 constexpr int64_t kMostLanes = 64;
 
-bool expands(const Step& step) {
-  const auto* udf = std::get_if<Udf>(&step.op);
-  return udf != nullptr && udf->expands;
-}
-
 /// A range can make its blocks the size of the batches, which then need no cutting.
 bool align_range(Origin& origin, int64_t batch_rows) {
   auto* range = input_of<RangeInput>(origin);

@@ -17,14 +17,13 @@
 
 #include "block/block.h"
 #include "block/schema.h"
+#include "io/labels.h"
 #include "memory/recycling_pool.h"
 
 namespace headrace {
 namespace {
 
 namespace compute = arrow::compute;
-
-constexpr const char* kNull = "__HIVE_DEFAULT_PARTITION__";
 
 /// Each row's group, and each group's folder.
 struct Groups {
@@ -43,7 +42,7 @@ std::string escaped_name(const std::string& name) {
 Groups group_by(const arrow::Table& table, const std::string& name) {
   const std::string prefix = escaped_name(name) + "=";
   const std::string context = "cannot partition by column \"" + name + "\"";
-  Groups groups{std::vector<int32_t>(table.num_rows()), {prefix + kNull + "/"}};
+  Groups groups{std::vector<int32_t>(table.num_rows()), {prefix + kHiveNull + "/"}};
   arrow::Datum column = table.GetColumnByName(name);
   if (!table.GetColumnByName(name) || column.type()->id() == arrow::Type::NA) return groups;
   compute::ExecContext kernels(recycling_pool());
@@ -61,7 +60,8 @@ Groups group_by(const arrow::Table& table, const std::string& name) {
   std::vector<int32_t> group_of_value;
   for (int64_t i = 0; i < texts->length(); ++i) {
     const std::string_view text = texts->GetView(i);
-    const bool is_null = text == kNull || (arrow::is_floating(values->type_id()) && text == "nan");
+    const bool is_null =
+        text == kHiveNull || (arrow::is_floating(values->type_id()) && text == "nan");
     group_of_value.push_back(is_null ? 0 : static_cast<int32_t>(groups.folders.size()));
     if (!is_null) groups.folders.push_back(prefix + arrow::util::UriEscape(text) + "/");
   }

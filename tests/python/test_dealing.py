@@ -28,6 +28,19 @@ def test_the_remainder_is_dropped_kept_or_padded_as_count_foretells(rows, size):
         assert set(flat(taken)) == set(range(distinct))
 
 
+@pytest.mark.parametrize("size", [None, 1])
+def test_an_edit_of_a_padded_row_reaches_no_other_consumer(size):
+    def edit(shard):
+        seen = []
+        for batch in shard.iter_batches(batch_size=size):
+            seen += batch["id"].tolist()
+            batch["id"][:] = -1
+        return seen
+
+    shards = headrace.data.range(4).streaming_split(3, equal=True, remainder="pad")
+    assert on_each(shards, edit) == [[0, 3], [1, 3], [2, 3]]
+
+
 def test_counting_after_a_function_starts_no_epoch_and_disturbs_none():
     def make():
         return headrace.data.range(100).filter(lambda row: row["id"] % 10).shuffle(seed=1)

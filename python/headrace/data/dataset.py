@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from headrace._missing import missing
 from headrace._native import core
-from headrace.data import _checks, _formats, _html
+from headrace.data import _checks, _formats
 from headrace.data._bundles import RefBundle, bundle_of
 from headrace.data._dealing import Dealing, Remainder
 from headrace.data._fingerprint import Fingerprint
@@ -358,6 +358,8 @@ class Dataset(Transforms, Splits, Summaries, Writes, Sinks):
         return self._record.stats()
 
     def _repr_html_(self) -> str:
+        from headrace.data import _html
+
         return _html.table(self)
 
     def __repr__(self) -> str:

@@ -119,6 +119,48 @@ TEST_F(ApiTest, RearrangementsGiveEachRowOnce) {
       Ids({2, 0, 3, 1}));
 }
 
+TEST_F(ApiTest, AZipKeepsTheOrderOfWhatAUnionWasMadeOf) {
+  const Dataset loose = range(40).with_context({.preserve_order = false});
+  const Dataset both = loose.union_with(loose);
+  // It has positions only if all that it is made of keeps its order.
+  const Dataset zipped = range(80).zip(both.rename_columns({{"id", "other"}}));
+  EXPECT_FALSE(zipped.iterator().state_dict().empty());
+  expect_error<InvalidError>([&] { return both.iterator().state_dict(); }, "preserve_order");
+}
+
+TEST_F(ApiTest, AUnionKeepsItsOwnContextInAnotherUnion) {
+  const Dataset loose = range(4).union_with(range(4)).with_context({.preserve_order = false});
+  expect_error<InvalidError>([&] { return loose.union_with(range(4)).iterator().state_dict(); },
+                             "preserve_order");
+}
+
+TEST_F(ApiTest, ATableIsCutByTheContextThatComesWithIt) {
+  const Batch all = range(1000).iter_batches({.batch_size = 1000}).next().value_or(Batch(0));
+  const auto table = arrow::Table::FromRecordBatches({all.record_batch()}).ValueOrDie();
+  int64_t longest = 0;
+  const Dataset rows = from_arrow(table, {.target_max_block_size = 800});
+  for (const Batch& batch : rows.iter_batches({.batch_size = std::nullopt})) {
+    longest = std::max(longest, batch.num_rows());
+  }
+  EXPECT_LE(longest, 200);
+  EXPECT_EQ(ids_in(rows.iter_batches({.batch_size = 300, .drop_last = true})), ids_between(0, 900));
+}
+
+TEST_F(ApiTest, AMissingPathIsIgnoredOnRequest) {
+  range(10).write_parquet(folder / "there");
+  const std::vector<std::string> paths{folder / "there", folder / "missing"};
+  expect_error<NotFoundError>([&] { return read_parquet(paths); }, "missing");
+  EXPECT_EQ(read_parquet(paths, {.files = {.ignore_missing_paths = true}}).count(), 10);
+}
+
+TEST_F(ApiTest, ASeedChangesWithTheEpochOnlyOnRequest) {
+  for (const bool reseeds : {false, true}) {
+    const Dataset rows = range(100).random_shuffle({.seed = 1, .reseed_after_execution = reseeds});
+    const Ids first = ids_in(rows);
+    EXPECT_EQ(ids_in(rows) != first, reseeds);
+  }
+}
+
 TEST_F(ApiTest, TheUsersOwnRowsAreCopied) {
   Batch batch(3);
   batch.set_column("id", Ids{7, 8, 9});

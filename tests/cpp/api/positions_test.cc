@@ -96,6 +96,32 @@ TEST_F(ApiTest, ASplitResumesWithTheSameOrAnotherNumberOfConsumers) {
   }
 }
 
+TEST_F(ApiTest, AStateFromBeforeTheFirstBatchIsOfTheEpochThatHasStarted) {
+  const auto whole = [] { return shuffled_rows().iterator(); };
+  const auto shard = [] { return shuffled_rows().streaming_split(1, {.equal = true}).front(); };
+  for (const auto& make : {std::function(whole), std::function(shard)}) {
+    const DataIterator first = make();
+    for (const int most : {-1, 2, -1}) {
+      Batches started = first.iter_batches();
+      const DataIterator second = make();
+      second.load_state_dict(first.state_dict());
+      EXPECT_EQ(ids_in(second.iter_batches(), most), ids_in(std::move(started), most));
+    }
+  }
+}
+
+TEST_F(ApiTest, AnEditOfAPaddedRowReachesNoOtherConsumer) {
+  const auto shards = range(4).streaming_split(3, {.equal = true, .remainder = Remainder::kPad});
+  std::vector<Ids> shares;
+  for (const DataIterator& shard : shards) {
+    Ids& share = shares.emplace_back();
+    for (Batch& batch : shard.iter_batches({.batch_size = 1})) {
+      share.push_back(std::exchange(batch.mutable_values<int64_t>("id").front(), -1));
+    }
+  }
+  EXPECT_EQ(shares, (std::vector<Ids>{{0, 3}, {1, 3}, {2, 3}}));
+}
+
 TEST_F(ApiTest, AViewThatTakesSomeBatchesLosesNone) {
   const DataIterator rows = range(50).iterator();
   Batches batches = rows.iter_batches({.batch_size = 10});
