@@ -46,8 +46,10 @@ def row_map(data: Any, size: int) -> int:
 JOBS: dict[str, Callable[[Any, int], int]] = {
     job.__name__: job for job in (ready_batches, small_blocks, tensors, row_map)
 }
-_SIZES = (1, 3)
+_SIZES = (1, 5)
 """The difference between them leaves out the imports, which each forked process counts again."""
+_REPEATABLE = {"PYTHONHASHSEED": "0", "OPENBLAS_NUM_THREADS": "1"}
+"""OpenBLAS's idle threads spin, for a different number of instructions in each run."""
 
 
 def run_job(name: str, size: int) -> None:
@@ -72,7 +74,7 @@ def count(name: str, size: int, build: str | None) -> int:
         command = [sys.executable, __file__, f"--run={name}", f"--size={size}"]
         subprocess.run(
             ["valgrind", *options, f"--cachegrind-out-file={folder}/%p", *command],
-            env=os.environ | {"PYTHONHASHSEED": "0"} | ({"PYTHONPATH": build} if build else {}),
+            env=os.environ | _REPEATABLE | ({"PYTHONPATH": build} if build else {}),
             check=True,
         )
         texts = [path.read_text(errors="replace") for path in pathlib.Path(folder).iterdir()]
