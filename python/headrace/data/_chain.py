@@ -262,36 +262,32 @@ class Chain:
         One with no rows is yielded only for its schema. `enter_step` is told whose turn it is.
         """
         stages = self._stages
-        running: list[Iterator[_Block]] = [iter([_Block(batch, batch.writable)])]
+        running = [stages[0].run(_Block(batch, batch.writable))]
         del batch
-        # By depth: whether the stages up to there have all given their last block.
-        spent = [True] * (len(stages) + 1)
-        ending = spent.copy()
-        deepest, timed = len(stages), 1  # the engine itself times the first
+        gave_last = [False] * len(stages)
+        final, timed = len(stages) - 1, 0  # the engine itself times the first
         try:
             while running:
-                depth = len(running) - 1
+                index = len(running) - 1
                 # A stage that has given its last block only has to end.
-                if depth != timed and depth and not ending[depth]:
-                    enter_step(depth - 1)
-                    timed = depth
+                if index != timed and not gave_last[index]:
+                    enter_step(index)
+                    timed = index
                 block = next(running[-1], None)
                 if block is None:
                     running.pop()
+                    gave_last[index] = False
                     continue
-                if depth:
-                    ending[depth] = block.is_last
-                    spent[depth] = spent[depth - 1] and block.is_last
-                if depth < deepest:
-                    ending[depth + 1] = False
-                    running.append(stages[depth].run(block))
+                gave_last[index] = block.is_last
+                if index < final:
+                    running.append(stages[index + 1].run(block))
                 elif block.batch.num_rows or block.batch.names:
-                    self.is_at_last = spent[depth]
+                    self.is_at_last = all(gave_last)
                     yield block.batch
                 del block
         finally:
             while running:
-                _close(running.pop())
+                running.pop().close()
 
 
 def _is_true(verdict: Any) -> bool:
