@@ -8,11 +8,16 @@ extern "C" {
 [[gnu::visibility("default")]] const char* __tsan_default_options() { return "io_sync=2"; }
 
 /// Arrow and libstdc++ are not instrumented, so their atomics are not seen: the guards of statics,
-/// and the counts of an exception that crosses threads and of a schema that a thread kept until its
-/// end. Arrow also unlocks a mutex as it is unloaded.
+/// and the counts of an exception or an Arrow object that threads share. What Arrow frees by a tail
+/// call even seems to be freed by whoever dropped its owner. Arrow also unlocks a mutex as it is
+/// unloaded.
 [[gnu::visibility("default")]] const char* __tsan_default_suppressions() {
-  return "called_from_lib:libarrow.so\ncalled_from_lib:libparquet.so\n"
-         "race:exception_ptr::_M_release\nrace:~KnownSchema\nmutex:_dl_call_fini\nmutex:_dl_fini\n";
+  return "called_from_lib:libarrow.so\n"
+         "called_from_lib:libparquet.so\n"
+         "race:exception_ptr::_M_release\n"
+         "race:^std::__shared_ptr<arrow::*>::~__shared_ptr\n"
+         "mutex:_dl_call_fini\n"
+         "mutex:_dl_fini\n";
 }
 }
 // NOLINTEND(bugprone-reserved-identifier, readability-identifier-naming)
