@@ -9,6 +9,7 @@
 #include <future>
 
 #include "bindings.h"
+#include "block/block.h"
 #include "io/range_file.h"
 #include "io/requests.h"
 #include "io/retry.h"
@@ -84,7 +85,7 @@ class HostedOutput final : public arrow::io::OutputStream {
     in_python(context_, action);
     return arrow::Status::OK();
   } catch (const Error& error) {
-    return arrow::Status::IOError(error.what());
+    return status_of(error.kind(), error.what());
   }
 
   Reference file_;

@@ -6,8 +6,11 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <utility>
+
+#include "headrace/error.h"
 
 namespace headrace {
 
@@ -39,6 +42,9 @@ using Emit = std::function<void(Block)>;
 
 /// The seam at which Arrow's statuses become Errors. `context` opens the message.
 void check(const arrow::Status& status, std::string_view context = {});
+
+/// The way back, for a stream of Arrow's to return. `check` restores the kind.
+arrow::Status status_of(ErrorKind kind, const std::string& message);
 
 template <class T>
 T unwrap(arrow::Result<T> result, std::string_view context = {}) {

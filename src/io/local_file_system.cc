@@ -2,7 +2,7 @@
 
 #include <arrow/filesystem/localfs.h>
 #include <arrow/io/interfaces.h>
-#include <unistd.h>
+#include <arrow/util/io_util.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -15,13 +15,29 @@
 namespace headrace {
 namespace {
 
+/// As `check`, but a missing path and a refused one have kinds of their own.
+void check_path(const arrow::Status& status, const std::string& context) try {
+  check(status, context);
+} catch (const Error& error) {
+  const int code = arrow::internal::ErrnoFromStatus(status);
+  if (code == ENOENT) throw Error(ErrorKind::kNotFound, error.what());
+  if (code == EACCES || code == EPERM) throw Error(ErrorKind::kDenied, error.what());
+  throw;
+}
+
+template <class T>
+T unwrap_path(arrow::Result<T> result, const std::string& context) {
+  check_path(result.status(), context);
+  return std::move(result).ValueUnsafe();
+}
+
 class LocalFileSystem final : public FileSystem {
  public:
   [[nodiscard]] bool is_remote() const override { return false; }
   [[nodiscard]] std::string name_of(const std::string& path) const override { return path; }
 
   [[nodiscard]] std::optional<FileEntry> find(const std::string& path) const override {
-    const auto info = unwrap(files_.GetFileInfo(path), "cannot read " + path);
+    const auto info = unwrap_path(files_.GetFileInfo(path), "cannot read " + path);
     if (info.type() == arrow::fs::FileType::NotFound) return std::nullopt;
     return entry_of(info);
   }
@@ -36,7 +52,7 @@ class LocalFileSystem final : public FileSystem {
       selector.allow_not_found = true;
       folders.pop_back();
       for (const auto& info :
-           unwrap(files_.GetFileInfo(selector), "cannot list " + selector.base_dir)) {
+           unwrap_path(files_.GetFileInfo(selector), "cannot list " + selector.base_dir)) {
         if (!with_hidden && is_hidden({}, info.base_name())) continue;
         if (info.IsDirectory()) {
           folders.push_back(info.path());
@@ -55,33 +71,28 @@ class LocalFileSystem final : public FileSystem {
     if (std::error_code unknown; std::filesystem::is_other(file.path, unknown)) {
       throw Error(ErrorKind::kInvalid, context + ": it is not a regular file");
     }
-    auto opened = files_.OpenInputFile(file.path);
-    if (!opened.ok() && ::access(file.path.c_str(), R_OK) != 0) {
-      if (errno == ENOENT) throw Error(ErrorKind::kNotFound, context + ": no such file");
-      if (errno == EACCES) throw Error(ErrorKind::kDenied, context + ": permission denied");
-    }
-    return unwrap(std::move(opened), context);
+    return unwrap_path(files_.OpenInputFile(file.path), context);
   }
 
   [[nodiscard]] bool publishes_on_close() const override { return false; }
 
   [[nodiscard]] std::shared_ptr<arrow::io::OutputStream> create(
       const std::string& path) const override {
-    return unwrap(files_.OpenOutputStream(path, nullptr), "cannot write " + path);
+    return unwrap_path(files_.OpenOutputStream(path, nullptr), "cannot write " + path);
   }
 
   void make_folder(const std::string& path) const override {
-    check(files_.CreateDir(path, /*recursive=*/true), "cannot make the folder " + path);
+    check_path(files_.CreateDir(path, /*recursive=*/true), "cannot make the folder " + path);
   }
 
   void move(const std::string& from, const std::string& to) const override {
-    check(files_.Move(from, to), "cannot write " + to);
+    check_path(files_.Move(from, to), "cannot write " + to);
   }
 
   void remove(const FileEntry& entry) const override {
     const arrow::Status status =
         entry.is_folder ? files_.DeleteDir(entry.path) : files_.DeleteFile(entry.path);
-    if (!status.ok() && find(entry.path)) check(status, "cannot remove " + entry.path);
+    if (!status.ok() && find(entry.path)) check_path(status, "cannot remove " + entry.path);
   }
 
  private:

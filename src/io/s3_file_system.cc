@@ -32,6 +32,18 @@ bool mentions(const std::string& text, std::initializer_list<std::string_view> m
                              [&](auto mark) { return text.find(mark) != std::string::npos; });
 }
 
+ErrorKind kind_of(const arrow::Status& status) {
+  if (mentions(status.message(), {"AWS Error NO_SUCH_", "AWS Error RESOURCE_NOT_FOUND",
+                                  "HTTP status 404", "Path does not exist", "' not found"})) {
+    return ErrorKind::kNotFound;
+  }
+  if (mentions(status.message(), {"AWS Error ACCESS_DENIED", "AWS Error INVALID_ACCESS_KEY",
+                                  "AWS Error SIGNATURE_DOES_NOT", "HTTP status 403"})) {
+    return ErrorKind::kDenied;
+  }
+  return status.IsIOError() ? ErrorKind::kIo : ErrorKind::kInvalid;
+}
+
 /// Set while this thread makes a request that it will itself repeat, outside its S3Turn. It then
 /// says whether the failure may pass.
 std::optional<bool>& own_retry() {
@@ -143,7 +155,8 @@ class S3FileSystem final : public FileSystem, public std::enable_shared_from_thi
 
   [[nodiscard]] std::shared_ptr<arrow::io::OutputStream> create(
       const std::string& path) const override {
-    return value(client(path)->OpenOutputStream(path, nullptr), "write", path);
+    return std::make_shared<Upload>(
+        shared_from_this(), value(client(path)->OpenOutputStream(path, nullptr), "write", path));
   }
 
   void make_folder(const std::string& /*path*/) const override {}
@@ -161,6 +174,35 @@ class S3FileSystem final : public FileSystem, public std::enable_shared_from_thi
 
  private:
   using Client = arrow::fs::S3FileSystem;
+
+  /// Arrow's stream, with its failures explained as those of any other request are.
+  class Upload final : public arrow::io::OutputStream {
+   public:
+    Upload(std::shared_ptr<const S3FileSystem> files, std::shared_ptr<arrow::io::OutputStream> out)
+        : files_(std::move(files)), out_(std::move(out)) {}
+
+    using OutputStream::Write;
+
+    arrow::Status Write(const void* data, int64_t size) override {
+      return explained(out_->Write(data, size));
+    }
+    arrow::Status Flush() override { return explained(out_->Flush()); }
+    arrow::Status Close() override { return explained(out_->Close()); }
+    arrow::Status Abort() override { return explained(out_->Abort()); }
+    [[nodiscard]] arrow::Result<int64_t> Tell() const override { return out_->Tell(); }
+    [[nodiscard]] bool closed() const override { return out_->closed(); }
+
+   private:
+    [[nodiscard]] arrow::Status explained(const arrow::Status& status) const {
+      if (status.ok()) return status;
+      const ErrorKind kind = kind_of(status);
+      if (kind == ErrorKind::kDenied) files_->refused_ = true;
+      return status_of(kind, files_->without_secrets(status.message()));
+    }
+
+    std::shared_ptr<const S3FileSystem> files_;
+    std::shared_ptr<arrow::io::OutputStream> out_;
+  };
 
   template <class Request>
   std::invoke_result_t<Request, Client&> in_turn(const std::string& path, Request request) const {
@@ -223,7 +265,11 @@ class S3FileSystem final : public FileSystem, public std::enable_shared_from_thi
   }
 
   Error failure(const arrow::Status& status, const char* verb, const std::string& path) const {
-    std::string cause = status.message();
+    return {kind_of(status), std::string("cannot ") + verb + " " + name_of(path) + ": " +
+                                 without_secrets(status.message())};
+  }
+
+  std::string without_secrets(std::string cause) const {
     for (const std::string& secret :
          {settings_.secret_key, settings_.session_token, settings_.access_key}) {
       for (size_t at = 0; !secret.empty() && (at = cause.find(secret, at)) != std::string::npos;) {
@@ -231,16 +277,7 @@ class S3FileSystem final : public FileSystem, public std::enable_shared_from_thi
         at += 3;
       }
     }
-    ErrorKind kind = status.IsIOError() ? ErrorKind::kIo : ErrorKind::kInvalid;
-    if (mentions(status.message(), {"AWS Error NO_SUCH_", "AWS Error RESOURCE_NOT_FOUND",
-                                    "HTTP status 404", "Path does not exist", "' not found"})) {
-      kind = ErrorKind::kNotFound;
-    } else if (mentions(status.message(),
-                        {"AWS Error ACCESS_DENIED", "AWS Error INVALID_ACCESS_KEY",
-                         "AWS Error SIGNATURE_DOES_NOT", "HTTP status 403"})) {
-      kind = ErrorKind::kDenied;
-    }
-    return {kind, std::string("cannot ") + verb + " " + name_of(path) + ": " + cause};
+    return cause;
   }
 
   template <class T>

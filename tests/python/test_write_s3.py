@@ -80,7 +80,7 @@ def test_a_failed_write_does_not_make_the_folder_exist(s3):
 
 def test_a_refused_part_aborts_the_upload(s3, proxy):
     proxy.fault = lambda request: 403 if "partNumber=2" in request.path else None
-    with pytest.raises(OSError, match=f"cannot write {s3.uri}/out/"):
+    with pytest.raises(PermissionError, match=f"cannot write {s3.uri}/out/"):
         noise(350, 100_000).write_parquet(f"{s3.uri}/out")
     assert len(requests(proxy, "DELETE", "uploadId")) == 1
     assert s3.keys() == []
@@ -90,7 +90,7 @@ def test_an_upload_that_cannot_be_completed_is_an_error(s3, proxy):
     proxy.fault = lambda request: (
         403 if request.command == "POST" and "Id" in request.path else None
     )
-    with pytest.raises(OSError, match=f"cannot write {s3.uri}/out/"):
+    with pytest.raises(PermissionError, match=f"cannot write {s3.uri}/out/"):
         noise(120, 100_000).write_parquet(f"{s3.uri}/out")
     assert s3.keys() == []
 
@@ -122,5 +122,5 @@ def test_small_files_are_uploaded_many_at_once(s3, proxy):
 
 @pytest.mark.parametrize("mode", ["append", "overwrite"])
 def test_a_missing_bucket_is_named(s3, mode):
-    with pytest.raises(OSError, match=r"s3://no-such-bucket/out.*NO_SUCH_BUCKET"):
+    with pytest.raises(FileNotFoundError, match=r"s3://no-such-bucket/out.*NO_SUCH_BUCKET"):
         id_blocks(1).write_parquet("s3://no-such-bucket/out", mode=mode)

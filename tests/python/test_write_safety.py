@@ -1,5 +1,6 @@
 """Save modes, and what a write leaves when it fails, is interrupted or is killed."""
 
+import io
 import signal
 import subprocess
 import sys
@@ -226,3 +227,18 @@ def test_an_fsspec_file_system_is_used(tmp_path):
     assert len(memory.find(folder, withdirs=False)) == 1
     assert ids(headrace.data.read_parquet(folder, filesystem=memory)) == [0, 1, 2]
     memory.rm(folder, recursive=True)
+
+
+@pytest.mark.parametrize("kind", [PermissionError, FileNotFoundError])
+def test_a_file_of_an_fsspec_file_system_fails_with_its_own_kind_of_error(tmp_path, kind):
+    class Refusing(io.BytesIO):
+        def write(self, data):
+            raise kind("not here")
+
+    class Files(type(pytest.importorskip("fsspec").filesystem("file"))):
+        def _open(self, path, mode="rb", **options):
+            return Refusing()
+
+    with pytest.raises(kind, match=f"cannot write .*{tmp_path}/out/.*not here"):
+        id_blocks(3).write_parquet(f"{tmp_path}/out", filesystem=Files())
+    assert not any(tmp_path.rglob("*.parquet"))
