@@ -25,8 +25,7 @@ class TraceFile {
  public:
   explicit TraceFile(const std::filesystem::path& path) {
     if (path.empty()) return;
-    constexpr int kFlags = O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC;
-    file_ = Fd::opened(::open(path.c_str(), kFlags, 0666), "write " + path.string());
+    file_ = Fd::of_path(path, O_WRONLY | O_CREAT | O_TRUNC | O_APPEND, "write");
     put("[\n");
   }
   TraceFile(const TraceFile&) = delete;

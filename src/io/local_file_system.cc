@@ -5,12 +5,12 @@
 #include <arrow/util/io_util.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <filesystem>
 
 #include "block/block.h"
 #include "headrace/error.h"
 #include "memory/recycling_pool.h"
+#include "os/fd.h"
 
 namespace headrace {
 namespace {
@@ -19,10 +19,8 @@ namespace {
 void check_path(const arrow::Status& status, const std::string& context) try {
   check(status, context);
 } catch (const Error& error) {
-  const int code = arrow::internal::ErrnoFromStatus(status);
-  if (code == ENOENT) throw Error(ErrorKind::kNotFound, error.what());
-  if (code == EACCES || code == EPERM) throw Error(ErrorKind::kDenied, error.what());
-  throw;
+  if (error.kind() != ErrorKind::kIo) throw;
+  throw Error(kind_for_path(arrow::internal::ErrnoFromStatus(status)), error.what());
 }
 
 template <class T>

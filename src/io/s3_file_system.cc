@@ -194,7 +194,7 @@ class S3FileSystem final : public FileSystem, public std::enable_shared_from_thi
 
    private:
     [[nodiscard]] arrow::Status explained(const arrow::Status& status) const {
-      if (status.ok()) return status;
+      if (!status.IsIOError()) return status;
       const ErrorKind kind = kind_of(status);
       if (kind == ErrorKind::kDenied) files_->refused_ = true;
       return status_of(kind, files_->without_secrets(status.message()));

@@ -5,15 +5,26 @@
 
 #include <system_error>
 
-#include "headrace/error.h"
 #include "os/fork.h"
 
 namespace headrace {
+namespace {
 
-void throw_system_error(const std::string& what, int code) {
+std::string cannot(const std::string& what, int code) {
   std::string message = "cannot " + what + ": " + std::generic_category().message(code);
   if (code == EMFILE) message += ". Raise the limit with `ulimit -n`";
-  throw Error(ErrorKind::kIo, message);
+  return message;
+}
+
+}  // namespace
+
+void throw_system_error(const std::string& what, int code) {
+  throw Error(ErrorKind::kIo, cannot(what, code));
+}
+
+ErrorKind kind_for_path(int code) {
+  if (code == ENOENT) return ErrorKind::kNotFound;
+  return code == EACCES || code == EPERM ? ErrorKind::kDenied : ErrorKind::kIo;
 }
 
 Fd::Fd(int fd) : fd_(fd), generation_(fork_generation()) {
@@ -32,6 +43,13 @@ Fd& Fd::operator=(Fd&& other) noexcept {
 Fd Fd::opened(int fd, const std::string& what) {
   if (fd < 0) throw_system_error(what);
   return Fd(fd);
+}
+
+Fd Fd::of_path(const std::string& path, int flags, const std::string& verb) {
+  const int fd = ::open(path.c_str(), flags | O_CLOEXEC, 0666);
+  if (fd >= 0) return Fd(fd);
+  const int code = errno;
+  throw Error(kind_for_path(code), cannot(verb + " " + path, code));
 }
 
 int Fd::get() const { return generation_ == fork_generation() ? fd_ : -1; }

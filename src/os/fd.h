@@ -7,10 +7,16 @@
 #include <string>
 #include <utility>
 
+#include "headrace/error.h"
+
 namespace headrace {
 
 /// Throws an Error that says what failed and gives the system's reason.
 [[noreturn]] void throw_system_error(const std::string& what, int code = errno);
+
+/// What the system's `code` means for a path that the user chose. Not for the engine's own files,
+/// whose loss must never pass for a missing input.
+ErrorKind kind_for_path(int code);
 
 /// Owns a descriptor. In a forked child it is closed and reads as -1.
 class Fd {
@@ -23,6 +29,9 @@ class Fd {
 
   /// Takes the result of a system call that opens a descriptor, and throws if that failed.
   static Fd opened(int fd, const std::string& what);
+
+  /// Opens a path that the user chose. `verb` is for the error.
+  static Fd of_path(const std::string& path, int flags, const std::string& verb);
 
   /// Leaves `fd` to its owner.
   static Fd duplicate_of(int fd);

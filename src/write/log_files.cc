@@ -61,7 +61,7 @@ LogFiles::LogFiles(const FileSystem& files, std::string folder, std::string run_
   const std::string path = log_folder(folder_);
   files_.make_folder(path);
   if (files_.is_remote()) return;
-  lock_ = Fd::opened(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC), "open " + path);
+  lock_ = Fd::of_path(path, O_RDONLY | O_DIRECTORY, "open");
   if (::flock(lock_.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) refuse_to_share();
 }
 

@@ -35,7 +35,7 @@ bool is_abandoned(const std::string& staging) {
 
 StagingLock::StagingLock(const std::string& staging) {
   const std::string path = staging + kLockName;
-  file_ = Fd::opened(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666), "create " + path);
+  file_ = Fd::of_path(path, O_RDWR | O_CREAT, "create");
   // The text comes second, so that nobody takes a folder that is not yet locked.
   if (::flock(file_.get(), LOCK_EX) == 0) write_at(file_, lock_text(), 0, path);
 }

@@ -11,6 +11,9 @@ extern "C" {
 /// and the counts of an exception or an Arrow object that threads share. What Arrow frees by a tail
 /// call even seems to be freed by whoever dropped its owner. Arrow also unlocks a mutex as it is
 /// unloaded.
+///
+/// So a true race is missed if one side is within the destructor of a pointer to an Arrow object.
+/// Races on such a pointer's assignment, and on a buffer's bytes, are still reported.
 [[gnu::visibility("default")]] const char* __tsan_default_suppressions() {
   return "called_from_lib:libarrow.so\n"
          "called_from_lib:libparquet.so\n"

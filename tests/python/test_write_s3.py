@@ -6,6 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 from faulty import Proxy, one_in
 from pipelines import id_blocks, ids
+from s3 import KEY
 from writing import blocks, failing_at, noise
 
 import headrace
@@ -93,6 +94,17 @@ def test_an_upload_that_cannot_be_completed_is_an_error(s3, proxy):
     with pytest.raises(PermissionError, match=f"cannot write {s3.uri}/out/"):
         noise(120, 100_000).write_parquet(f"{s3.uri}/out")
     assert s3.keys() == []
+
+
+def test_a_refused_upload_shows_no_key(s3, proxy):
+    forward = proxy.answer
+    refusal = f"<Error><Code>AccessDenied</Code><Message>not for {KEY}</Message></Error>".encode()
+    proxy.answer = lambda request, body: (
+        (403, {}, refusal) if request.command == "PUT" else forward(request, body)
+    )
+    with pytest.raises(PermissionError, match=r"not for \*\*\*") as caught:
+        id_blocks(1).write_parquet(f"{s3.uri}/out")
+    assert KEY not in str(caught.value)
 
 
 def test_a_refused_move_undoes_an_overwrite(s3, proxy):

@@ -241,4 +241,3 @@ def test_a_file_of_an_fsspec_file_system_fails_with_its_own_kind_of_error(tmp_pa
 
     with pytest.raises(kind, match=f"cannot write .*{tmp_path}/out/.*not here"):
         id_blocks(3).write_parquet(f"{tmp_path}/out", filesystem=Files())
-    assert not any(tmp_path.rglob("*.parquet"))

@@ -7,6 +7,7 @@
 #include "headrace/error.h"
 #include "io/local_file_system.h"
 #include "write/file_steps.h"
+#include "write/staging.h"
 
 namespace headrace {
 namespace {
@@ -44,6 +45,7 @@ TEST_F(LocalFiles, AMissingPathIsNotFound) {
   expect_error(ErrorKind::kNotFound, absent, [&] { std::ignore = files->open({.path = absent}); });
   expect_error(ErrorKind::kNotFound, absent, [&] { write_small_file(*files, absent, "1"); });
   expect_error(ErrorKind::kNotFound, absent, [&] { files->move(file, absent); });
+  expect_error(ErrorKind::kNotFound, absent, [&] { const StagingLock lock(absent); });
 }
 
 TEST_F(LocalFiles, AClosedFolderIsDenied) {
@@ -55,6 +57,7 @@ TEST_F(LocalFiles, AClosedFolderIsDenied) {
   expect_error(ErrorKind::kDenied, file, [&] { write_small_file(*files, file, "2"); });
   expect_error(ErrorKind::kDenied, absent, [&] { files->make_folder(absent); });
   expect_error(ErrorKind::kDenied, absent, [&] { files->move(file, absent); });
+  expect_error(ErrorKind::kDenied, folder, [&] { const StagingLock lock(folder); });
   expect_error(ErrorKind::kDenied, file, [&] { files->remove({.path = file}); });
 }
 
