@@ -14,11 +14,11 @@ namespace {
 
 class LocalFiles : public testing::Test {
  protected:
-  LocalFiles() {
+  void SetUp() override {
     std::filesystem::create_directory(folder);
     write_small_file(*files, file, "1");
   }
-  ~LocalFiles() override {
+  void TearDown() override {
     ::setfsuid(::geteuid());
     std::filesystem::permissions(folder, std::filesystem::perms::owner_all);
     std::filesystem::remove_all(folder);
